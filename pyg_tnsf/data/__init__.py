@@ -1,0 +1,1 @@
+"""Event logs: the container, and how files and users' values become one."""

@@ -1,0 +1,1 @@
+"""What the events before a time say, in flat arrays with compiled lookups."""

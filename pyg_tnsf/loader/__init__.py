@@ -1,0 +1,1 @@
+"""Batches, and the lookups that go with them."""

@@ -1,0 +1,1 @@
+"""Link models, all on one contract."""

@@ -1,0 +1,1 @@
+"""Layers, memories and losses."""

@@ -1,0 +1,79 @@
+"""Buffers with one row per node."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyg_tnsf.limits import check_node_count
+
+
+def grown(rows: Tensor, count: int, fill: float = 0) -> Tensor:
+    """`rows` with `fill` rows added up to `count`, in amortised constant time per row.
+
+    The result is a view on storage with room to spare, which the next call uses.
+    """
+    known = len(rows)
+    if count <= known:
+        return rows
+    check_node_count(count)
+    shape = (count, *rows.shape[1:])
+    needed = count * rows.shape[1:].numel() * rows.element_size()
+    if (
+        rows.is_contiguous()
+        and not rows.storage_offset()
+        and needed <= rows.untyped_storage().nbytes()
+    ):
+        out = rows.new_empty(0).set_(rows.untyped_storage(), 0, shape)
+    else:
+        out = rows.new_empty((max(count, known + known // 2), *shape[1:]))[:count].detach()
+        out[:known] = rows.detach()
+    out[known:] = fill
+    return out
+
+
+class NodeState(torch.nn.Module):
+    """A module whose state is one row per node. It grows, and loads a state of any size.
+
+    A step may change only the rows of its own events' nodes: a stream relies on that to take a
+    step back.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.fills: dict[str, float] = {}
+
+    def register_rows(
+        self, name: str, *shape: int, dtype: torch.dtype = torch.float32, fill: float = 0
+    ) -> None:
+        """Adds a buffer of `shape`, nodes first, in which a node with no events holds `fill`."""
+        check_node_count(shape[0])
+        self.fills[name] = fill
+        self.register_buffer(name, torch.full(shape, fill, dtype=dtype))
+
+    def grow(self, num_nodes: int) -> None:
+        for name, fill in self.fills.items():
+            if len(rows := getattr(self, name)) < num_nodes:
+                setattr(self, name, grown(rows, num_nodes, fill))
+
+    def read(self, name: str, n_id: Tensor) -> Tensor:
+        """The rows of `n_id`. Nodes past the end read as blank, and nothing grows."""
+        rows, fill = getattr(self, name), self.fills[name]
+        if len(rows) == 0:
+            return rows.new_full((len(n_id), *rows.shape[1:]), fill)
+        unknown = n_id >= len(rows)
+        if n_id.is_cpu and not unknown.any():  # On a GPU the check would cost a host sync.
+            return rows.index_select(0, n_id)
+        out = rows.index_select(0, n_id.clamp(max=len(rows) - 1))
+        return out.masked_fill_(unknown.view(-1, *[1] * (rows.dim() - 1)), fill)
+
+    def reset_state(self) -> None:
+        for name, fill in self.fills.items():
+            getattr(self, name).fill_(fill)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        for name in self.fills:
+            saved, rows = state_dict.get(prefix + name), getattr(self, name)
+            if saved is not None and saved.shape[1:] == rows.shape[1:]:
+                setattr(self, name, rows.new_empty(saved.shape))
+        super()._load_from_state_dict(state_dict, prefix, *args)

@@ -1,0 +1,1 @@
+"""Live predictions from a trained model."""
