@@ -5,7 +5,6 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
-from numbers import Integral
 from queue import SimpleQueue
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -34,7 +33,7 @@ class AsyncLoader(Generic[Batch]):
     def __init__(
         self, loader: Iterable[Batch], device: torch.device | str | None = None, depth: int = 2
     ) -> None:
-        if not isinstance(depth, Integral) or depth < 1:
+        if not isinstance(depth, int) or depth < 1:
             raise ValueError(f"depth must be a whole number of at least 1, not {depth!r}")
         self.loader = loader
         self.device = None if device is None else _checked_device(device)
