@@ -1,0 +1,198 @@
+"""Learnable node IDs that extend to new nodes."""
+
+import math
+from functools import cache, partial
+from typing import Any
+from weakref import WeakSet
+
+import numpy as np
+import torch
+from numba import njit
+from numba.extending import register_jitable
+from torch import Tensor
+from torch.optim.optimizer import Optimizer, register_optimizer_step_pre_hook
+
+from pyg_tnsf.limits import check_node_count
+from pyg_tnsf.nn import row_kernels
+from pyg_tnsf.nn.node_state import grown
+from pyg_tnsf.nn.row_kernels import as_array, scramble
+
+_TO_UNIT_VARIANCE = math.sqrt(3) / 2**23
+
+
+class IDTable(torch.nn.Module):
+    """`ID_i = MLP(M[i])` (TETGN, eq. 5), for any node, seen or not.
+
+    `M[i]` is a fixed random row, hashed from the seed and the node's key, plus a learned offset
+    that starts at zero. So the table grows by zero rows, and a node past its end has an ID already.
+
+    Args:
+        num_nodes: Rows to start with.
+        dim: The width of a row and of an ID.
+        seed: Picks the random rows.
+        sparse: Gives `offset` sparse gradients, whose cost does not grow with the table.
+    """
+
+    seed: Tensor
+
+    def __init__(self, num_nodes: int, dim: int, seed: int = 0, sparse: bool = False) -> None:
+        super().__init__()
+        if num_nodes < 0 or dim < 1:
+            raise ValueError(f"need num_nodes >= 0 and dim >= 1, not {num_nodes} and {dim}")
+        if not -(2**63) <= seed < 2**63:
+            raise ValueError(f"seed must fit in an int64, and {seed} does not")
+        check_node_count(num_nodes)
+        self.sparse = sparse
+        self.offset = torch.nn.Parameter(torch.zeros(num_nodes, dim))
+        self.hidden = torch.nn.Linear(dim, dim)
+        self.output = torch.nn.Linear(dim, dim)
+        self.register_buffer("seed", torch.tensor(seed, dtype=torch.int64))
+        _optimizer_watch()
+
+    def reset_parameters(self) -> None:
+        torch.nn.init.zeros_(self.offset)
+        self.hidden.reset_parameters()
+        self.output.reset_parameters()
+
+    def forward(self, n_id: Tensor, key: Tensor | None = None) -> Tensor:
+        """The IDs of the nodes `n_id` [n], as [n, dim]. `key` [n] defaults to `n_id`."""
+        rows = self._rows(*checked_nodes(n_id, key))
+        if torch.is_grad_enabled() and self.offset.requires_grad:
+            # Autograd fixes a parameter's shape for as long as any graph holds it, and the table
+            # may grow before `backward`. So the graph ends at the rows, and a hook takes over.
+            rows.requires_grad_().register_post_accumulate_grad_hook(
+                partial(self._take_gradient, n_id.to(torch.int64, copy=True))
+            )
+        # With ReLU, a narrow layer is off altogether for many nodes, which then share one ID.
+        return self.output(torch.nn.functional.leaky_relu(self.hidden(rows), 0.2))
+
+    def grow(self, num_nodes: int) -> None:
+        if num_nodes > len(self.offset):
+            self._resize(num_nodes)
+
+    def _rows(self, n_id: Tensor, key: Tensor) -> Tensor:
+        offset = self.offset.detach()
+        if row_kernels.handles(offset):
+            arrays = map(as_array, (offset, n_id, key))
+            return torch.from_numpy(_compiled_rows(int(self.seed), *arrays))
+        columns = torch.arange(offset.shape[1], device=offset.device)
+        rows = _random_entry(_row_seed(self.seed, key)[:, None], columns).to(offset.dtype)
+        if len(offset):
+            known = (n_id < len(offset))[:, None]
+            rows += offset.index_select(0, n_id.clamp(max=len(offset) - 1)) * known
+        return rows
+
+    def _take_gradient(self, n_id: Tensor, rows: Tensor) -> None:
+        values, rows.grad = rows.grad, None
+        assert values is not None
+        if len(n_id):
+            self.grow(int(n_id.max()) + 1)
+        _optimizer_watch().after_gradient(self)
+        offset, earlier = self.offset, self.offset.grad
+        if self.sparse:
+            grad = _sparse_rows(n_id[None], values, offset.shape)
+            offset.grad = grad if earlier is None else earlier + grad
+        else:
+            grad = torch.zeros_like(offset) if earlier is None else earlier
+            offset.grad = grad.index_add_(0, n_id, values)
+
+    @torch.inference_mode(False)  # Rows added while serving must still be able to train.
+    def _resize(self, num_nodes: int) -> None:
+        """Keeps the parameter object, which optimisers hold, and any gradient so far."""
+        offset, grad = self.offset, self.offset.grad
+        if num_nodes < len(offset):
+            grad = None
+        offset.data = _resized(offset.data, num_nodes)
+        if grad is not None and grad.is_sparse:
+            grad = _sparse_rows(grad._indices(), grad._values(), offset.shape)
+        elif grad is not None:
+            grad = grown(grad, num_nodes)
+        offset.grad = grad
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        saved = state_dict.get(prefix + "offset")
+        if saved is not None and saved.shape[1:] == self.offset.shape[1:]:
+            self._resize(len(saved))
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+
+def checked_nodes(n_id: Tensor, key: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Node ids and their keys as int64. Signs are checked on a CPU only, to spare a GPU a sync."""
+    key = n_id if key is None else key
+    if n_id.dim() != 1 or key.shape != n_id.shape:
+        raise ValueError(
+            f"node ids and keys must be 1-D and of one length, not {list(n_id.shape)} "
+            f"and {list(key.shape)}"
+        )
+    if not {n_id.dtype, key.dtype} <= {torch.int32, torch.int64}:
+        raise ValueError(f"node ids and keys must be integers, not {n_id.dtype} and {key.dtype}")
+    if n_id.is_cpu and (lowest := n_id.numpy().min(initial=0)) < 0:
+        raise ValueError(f"node ids must not be negative, and one is {lowest}")
+    return n_id.long(), key.long()
+
+
+@register_jitable
+def _row_seed(seed: Any, key: Any) -> Any:
+    return scramble(scramble(scramble(seed) ^ key))
+
+
+@register_jitable
+def _random_entry(row_seed: Any, column: Any) -> Any:
+    """Uniform, with mean 0 and variance 1. Integer steps make it the same on every device."""
+    return (scramble(row_seed ^ (column + 1)) >> 40) * _TO_UNIT_VARIANCE
+
+
+@njit(cache=True, nogil=True)
+def _compiled_rows(seed: int, offset: np.ndarray, n_id: np.ndarray, key: np.ndarray) -> np.ndarray:
+    rows = np.empty((len(n_id), offset.shape[1]), offset.dtype)
+    for position, node in enumerate(n_id):
+        row, row_seed = rows[position], _row_seed(seed, key[position])
+        for column in range(len(row)):
+            row[column] = _random_entry(row_seed, column)
+        if node < len(offset):
+            for column in range(len(row)):
+                row[column] += offset[node, column]
+    return rows
+
+
+def _sparse_rows(index: Tensor, values: Tensor, shape: torch.Size) -> Tensor:
+    return torch.sparse_coo_tensor(index, values, shape, check_invariants=False)
+
+
+def _resized(rows: Tensor, count: int) -> Tensor:
+    return grown(rows[:count], count)
+
+
+class _OptimizerWatch:
+    """Keeps optimisers' state as long as the tables that they train.
+
+    A table cannot know its optimiser, so the hook is on all of them. It touches no other state.
+    """
+
+    def __init__(self) -> None:
+        self.tables: WeakSet[IDTable] = WeakSet()
+        self.optimizers: WeakSet[Optimizer] = WeakSet()
+        register_optimizer_step_pre_hook(self._before_step)
+
+    def after_gradient(self, table: IDTable) -> None:
+        self.tables.add(table)
+        for optimizer in list(self.optimizers):  # A step's closure runs after its hook.
+            self._resize_state(optimizer, table.offset)
+
+    def _before_step(self, optimizer: Optimizer, *_: Any) -> None:
+        self.optimizers.add(optimizer)
+        for table in list(self.tables):
+            self._resize_state(optimizer, table.offset)
+
+    @staticmethod
+    def _resize_state(optimizer: Optimizer, offset: Tensor) -> None:
+        state = optimizer.state.get(offset, {})
+        for name, value in state.items():
+            if isinstance(value, Tensor) and value.dim() == 2 and len(value) != len(offset):
+                state[name] = _resized(value, len(offset))
+
+
+@cache
+def _optimizer_watch() -> _OptimizerWatch:
+    """Made with the first table, so that an import alone installs no hook."""
+    return _OptimizerWatch()

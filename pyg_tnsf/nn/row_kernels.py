@@ -1,0 +1,83 @@
+"""Compiled loops over rows, for work that is too small to pay for torch's calls on a CPU."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import njit
+from numba.extending import register_jitable
+from torch import Tensor
+
+
+def handles(rows: Tensor) -> bool:
+    """Whether compiled loops can work on `rows` in place. If not, callers use torch."""
+    return rows.is_cpu and rows.dtype in (torch.float32, torch.float64)
+
+
+def as_array(tensor: Tensor) -> np.ndarray:
+    """The tensor on the host. Contiguous, since Numba compiles anew for each layout."""
+    return tensor.contiguous().numpy(force=True)
+
+
+@register_jitable
+def scramble(x: Any) -> Any:
+    """SplitMix64's finaliser, for an int64 tensor or a compiled int64. Masks undo sign shifts."""
+    x = (x ^ ((x >> 30) & (2**34 - 1))) * (0xBF58476D1CE4E5B9 - 2**64)
+    x = (x ^ ((x >> 27) & (2**37 - 1))) * (0x94D049BB133111EB - 2**64)
+    return x ^ ((x >> 31) & (2**33 - 1))
+
+
+@njit(cache=True, nogil=True)
+def distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`first` and `inverse`, such that `values[first]` is distinct and `[inverse]` restores it."""
+    size = 2
+    while size < 4 * len(values):
+        size *= 2
+    slots = np.empty(size, np.int64)
+    slots[:] = -1
+    first, inverse, count = np.empty(len(values), np.int64), np.empty(len(values), np.int64), 0
+    for position, value in enumerate(values):
+        slot = scramble(value) & (size - 1)
+        while slots[slot] >= 0 and values[first[slots[slot]]] != value:
+            slot = (slot + 1) & (size - 1)
+        if slots[slot] < 0:
+            slots[slot], first[count] = count, position
+            count += 1
+        inverse[position] = slots[slot]
+    return first[:count], inverse
+
+
+@njit(cache=True, nogil=True)
+def add_rows(
+    out: np.ndarray, target: np.ndarray, rows: np.ndarray, source: np.ndarray, weight: np.ndarray
+) -> None:
+    """`out[target[i]] += weight[i] * rows[source[i]]` for each i."""
+    for term in range(len(target)):
+        into, row, factor = out[target[term]], rows[source[term]], weight[term]
+        for column in range(len(row)):
+            into[column] += factor * row[column]
+
+
+class AddRows(torch.autograd.Function):
+    """`add_rows` into the array `out`, as a tensor that is differentiable in `rows`."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        out: np.ndarray,
+        target: np.ndarray,
+        rows: Tensor,
+        source: np.ndarray,
+        weight: np.ndarray,
+    ) -> Tensor:
+        ctx.terms = target, source, weight, rows.shape
+        add_rows(out, target, as_array(rows), source, weight)
+        return torch.from_numpy(out)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        target, source, weight, shape = ctx.terms
+        rows_grad = grad.new_zeros(shape)
+        add_rows(rows_grad.numpy(), source, as_array(grad), target, weight)
+        return None, None, rows_grad, None, None
