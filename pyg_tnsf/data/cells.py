@@ -1,0 +1,86 @@
+"""Numbers from a column's cells, and errors that say which cell is at fault.
+
+A column is a pandas Series whose index holds the row numbers that the user sees.
+"""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+# What a person would take for a number or a date, whether or not it parses: "1,5", "$3", "12 %".
+NUMBER_LIKE = r"[^A-Za-z0-9]{0,3}[0-9][^A-Za-z]*(?:[eE][-+]?[0-9]+)?"
+
+
+def as_array(values: Any) -> np.ndarray:
+    """A scalar, sequence, array, Series or tensor as an array that holds every value exactly."""
+    if isinstance(values, np.ndarray):
+        return values
+    if hasattr(values, "detach"):
+        tensor = values.detach().cpu()
+        # NumPy has no bfloat16.
+        narrow = tensor.is_floating_point() and tensor.element_size() < 4
+        return (tensor.float() if narrow else tensor).numpy()
+    if hasattr(values, "dtype"):
+        return np.asarray(values)
+    # Left to itself NumPy would turn [7, "a"] into text and [2**60 + 1, 0.5] into floats.
+    return np.array(values, dtype=object)
+
+
+def as_column(values: Any, name: str) -> pd.Series:
+    if not isinstance(values, pd.Series | pd.Index):
+        values = np.atleast_1d(as_array(values))
+        if values.ndim != 1:
+            raise ValueError(f"{name} must have one dimension, not the shape {values.shape}")
+    return pd.Series(values, name=name, copy=False)
+
+
+def refuse(column: pd.Series, bad: Any, problem: str) -> None:
+    """Raise for the first cell that the mask `bad` marks, if it marks any."""
+    positions = np.flatnonzero(bad)
+    if not len(positions):
+        return
+    value = column.iloc[positions[0]]
+    fault = "the value is missing" if pd.isna(value) is True else f"{str(value)[:60]!r} {problem}"
+    others = f" ({len(positions):,} rows in all)" if len(positions) > 1 else ""
+    raise ValueError(f"row {column.index[positions[0]]}, column {column.name!r}: {fault}{others}")
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """Whether most cells are meant as numbers, so that the odd typo is an error, not a category."""
+    if column.dtype.kind in "biuf":
+        return True
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return False
+    text = column.dropna().iloc[:1000].astype(str).str.strip()
+    return 2 * text.str.fullmatch(NUMBER_LIKE).sum() >= len(text)
+
+
+def parse_numbers(column: pd.Series, decimal: str = ".") -> np.ndarray:
+    """Finite numbers: integers where every cell is one, so that 19 digits stay exact."""
+    refuse(column, column.isna(), "")
+    column = column.infer_objects()
+    if column.dtype.kind in "biuf":
+        numbers = column.to_numpy()
+    else:
+        numbers = _numbers_from_text(column, decimal)
+    refuse(column, ~np.isfinite(numbers), "is not finite")
+    return numbers
+
+
+def _numbers_from_text(column: pd.Series, decimal: str) -> np.ndarray:
+    text = column.astype(str).str.strip()
+    if decimal == ",":
+        # Swapped, so that the point in "1.234" is refused instead of read as a decimal mark.
+        text = text.str.translate(str.maketrans(",.", ".,"))
+    bad = ~text.str.fullmatch(_NUMBER).to_numpy(bool)
+    hint = ""
+    if bad.any() and "," in text.iloc[bad.argmax()]:
+        hint = "; set decimal (--decimal) to its decimal mark and remove thousands separators"
+    refuse(column, bad, "is not a number" + hint)
+    cells = text.to_numpy(object)
+    try:
+        return cells.astype(np.int64)
+    except (ValueError, OverflowError):
+        return cells.astype(np.float64)

@@ -1,0 +1,185 @@
+"""Times as the user writes them, and as ticks."""
+
+import warnings
+from dataclasses import dataclass, replace
+from datetime import UTC, date, datetime, timedelta
+from typing import Any, Self
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+from pyg_tnsf.data.cells import as_array, as_column, parse_numbers, refuse
+
+# Below this size the difference of any two times fits in int64.
+MAX_TIME = 2**62
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_ISO = "ISO8601"
+_ISO_DATE = r"[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{8}T"
+_ZONE_SUFFIX = r"[T ][0-9][0-9:.]* ?(?:Z|[-+][0-9:]+)$"
+_DATE_LIKE = r"[0-9][-/:][0-9]|[0-9]\.[0-9]{1,2}\.[0-9]|[0-9]T[0-9]|[A-Za-z]{3}.*[0-9]"
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Plain numbers, or datetimes counted in microseconds since 1970 UTC.
+
+    `format` is the strftime format of datetimes that are not ISO 8601, and `timezone` is the
+    zone of those that name none.
+    """
+
+    datetimes: bool = False
+    format: str | None = None
+    timezone: str = "UTC"
+
+    @classmethod
+    def of(cls, column: pd.Series, format: str | None, timezone: str | None) -> Self:
+        """The clock on which a log's time column is written."""
+        sample = column.dropna().iloc[:1000]
+        dated = column.dtype.kind == "M" or 2 * _is_date(sample).sum() > len(sample)
+        if not dated and format is None:
+            if timezone is not None:
+                raise ValueError(f"timezone is set, but column {column.name!r} holds numbers")
+            return cls()
+        if format is not None and pd.api.types.infer_dtype(sample).startswith("date"):
+            raise ValueError(f"time_format is set, but column {column.name!r} is not text")
+        return cls(True, format, timezone or "UTC").settled(column)
+
+    def __post_init__(self) -> None:
+        try:
+            if self.timezone != "UTC":
+                ZoneInfo(self.timezone)
+        except (KeyError, ValueError, OSError):
+            raise ValueError(
+                f"unknown timezone {self.timezone!r}: give a name such as 'Europe/Paris'"
+            ) from None
+
+    def settled(self, column: pd.Series) -> Self:
+        """This clock with the format that the column's text has, where only one fits."""
+        if not self.datetimes or self.format is not None or column.dtype.kind == "M":
+            return self
+        text = column.dropna().astype(str).str.strip()
+        if 2 * text.str.match(_ISO_DATE).sum() >= len(text):
+            return self
+        return replace(self, format=_only_format(text))
+
+    def encode(self, values: Any, decimal: str = ".") -> np.ndarray:
+        """Ticks: int64 where all are whole, and float64 otherwise."""
+        if not isinstance(values, pd.Series | pd.Index):
+            values = as_array(values)
+            if (ticks := self._encode_plain(values)) is not None:
+                return ticks
+        column = as_column(values, getattr(values, "name", None) or "time")
+        refuse(column, column.isna(), "")
+        if column.empty:
+            return np.empty(0, np.int64)
+        if self.datetimes:
+            return self._microseconds(column)
+        if column.dtype.kind in "bmM":
+            refuse(column, column.notna(), "is not a number, and this log's times are numbers")
+        numbers = parse_numbers(column, decimal)
+        refuse(column, np.abs(numbers.astype(np.float64)) >= MAX_TIME, "is past the limit of 2**62")
+        return _narrowed(numbers)
+
+    def describe(self, tick: Any) -> str:
+        tick = as_array(tick).item()
+        if not self.datetimes:
+            return str(int(tick) if float(tick).is_integer() else tick)
+        text = np.datetime_as_string(np.datetime64(int(tick), "us"))
+        return f"{text.removesuffix('.000000')}Z"
+
+    def _encode_plain(self, values: np.ndarray) -> np.ndarray | None:
+        """Ticks of valid values that need no parsing, without the cost of pandas; else None."""
+        if values.ndim > 1 or not values.size:
+            return None
+        if values.size == 1 and values.dtype.kind in "iufOU":
+            return self._encode_one(values.item())
+        if self.datetimes:
+            return None
+        if values.dtype == object and set(map(type, values)) in ({int}, {float}):
+            values = np.array(values.tolist())
+        if values.dtype.kind in "iuf" and -MAX_TIME < values.min().item():
+            return _narrowed(values) if values.max().item() < MAX_TIME else None
+        return None
+
+    def _encode_one(self, value: Any) -> np.ndarray | None:
+        if not self.datetimes:
+            if type(value) in (int, float) and abs(value) < MAX_TIME:
+                return np.array([value], np.int64 if value == int(value) else np.float64)
+        elif isinstance(value, datetime) and value is not pd.NaT:
+            if value.tzinfo is None and self.timezone == "UTC":
+                value = value.replace(tzinfo=UTC)
+            if value.tzinfo is not None:
+                return np.array([(value - _EPOCH) // _MICROSECOND], np.int64)
+        return None
+
+    def _microseconds(self, column: pd.Series) -> np.ndarray:
+        if column.dtype.kind == "M":
+            return self._utc_ticks(column, column, column.dt.tz is not None)
+        text = column.astype(str).str.strip()
+        # ISO 8601 is understood whatever the log's own format, and datetime objects print as it.
+        iso = text.str.match(_ISO_DATE).to_numpy(bool)
+        moments = _parse(text.where(iso), _ISO)
+        zoned = text.str.contains(_ZONE_SUFFIX).to_numpy(bool)
+        if self.format is not None:
+            own = _parse(text, self.format)
+            moments = own.fillna(moments)
+            zoned = np.where(own.notna(), "%z" in self.format.lower(), zoned)
+        expected = f"an ISO 8601 datetime{f' or one like {self.format!r}' if self.format else ''}"
+        refuse(column, moments.isna(), f"is not {expected}, which this log's times are")
+        return self._utc_ticks(column, moments, zoned)
+
+    def _utc_ticks(self, column: pd.Series, moments: pd.Series, zoned: Any) -> np.ndarray:
+        moments = pd.DatetimeIndex(moments).as_unit("us")
+        if self.timezone == "UTC" or np.all(zoned):
+            return moments.asi8.copy()
+        local = moments.tz_localize(None).tz_localize(
+            ZoneInfo(self.timezone), ambiguous="NaT", nonexistent="NaT"
+        )
+        problem = f"is skipped or repeated by a clock change in {self.timezone}; add its UTC offset"
+        refuse(column, local.isna() & ~np.asarray(zoned), problem)
+        return np.where(zoned, moments.asi8, local.asi8)
+
+
+def _narrowed(numbers: np.ndarray) -> np.ndarray:
+    whole = numbers.dtype.kind != "f" or (numbers == np.rint(numbers)).all()
+    return numbers.astype(np.int64 if whole else np.float64)
+
+
+def _is_date(column: pd.Series) -> pd.Series:
+    return column.map(lambda v: isinstance(v, date)).astype(bool) | column.astype(str).str.contains(
+        _DATE_LIKE
+    )
+
+
+def _parse(text: pd.Series, format: str) -> pd.Series:
+    # pandas reads these two words as the moment of the call, whatever the format.
+    text = text.mask(text.isin(["now", "today"]))
+    return pd.to_datetime(text, format=format, utc=True, errors="coerce").dt.as_unit("us")
+
+
+def _only_format(text: pd.Series) -> str:
+    """The format that reads the most cells, unless another reads as many differently."""
+    spread = text.iloc[:: max(1, len(text) // 20)]
+    with warnings.catch_warnings(action="ignore"):  # pandas warns when it overrules `dayfirst`
+        guesses = {
+            guess_datetime_format(cell, dayfirst=first)
+            for cell in spread
+            for first in (False, True)
+        }
+    readings = {
+        format: _parse(text, format) for format in sorted(guesses - {None}) if "%d" in format
+    }
+    if not readings:
+        problem = "is not a known kind of time; set time_format (--time-format), as in '%d/%m/%y'"
+        refuse(text, text.notna(), problem)
+    best = max(readings, key=lambda format: readings[format].count())
+    for format, reading in readings.items():
+        if format != best and reading.count() == readings[best].count():
+            differs = reading.notna() & (reading != readings[best])
+            problem = f"is ambiguous; set time_format (--time-format) to {best!r} or {format!r}"
+            refuse(text, differs, problem)
+    return best

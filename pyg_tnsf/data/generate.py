@@ -1,0 +1,111 @@
+"""Seeded generated logs with the structure of real ones, for the demo, tests and benchmarks."""
+
+import numpy as np
+
+from pyg_tnsf.data.assemble import assemble
+from pyg_tnsf.data.features import Features
+from pyg_tnsf.data.nodes import NodeIndex
+from pyg_tnsf.data.schema import Origin, Schema
+from pyg_tnsf.data.temporal import TemporalData
+from pyg_tnsf.limits import check_node_count
+
+_COMMUNITIES = 8
+_FOUNDERS = 0.25  # share of nodes that are there from the start
+_BURST = 0.45  # chance that an event continues its predecessor's burst
+_NEWCOMER = 0.25  # chance that a new pair takes a node that arrived lately
+_OUTSIDER = 0.1  # chance that a new pair crosses communities
+
+
+def generate_events(
+    num_events: int,
+    num_nodes: int,
+    *,
+    seed: int = 0,
+    bipartite: bool = False,
+    num_features: int = 0,
+    repeat_rate: float = 0.55,
+) -> TemporalData:
+    """A log over at most `num_nodes` nodes, in the form that `read_events` returns.
+
+    Nodes arrive throughout and fall into communities, and early ones become hubs. Sources act in
+    bursts, with ties inside them. About `repeat_rate` of events go back to a destination that their
+    source chose lately. The label `y` is mostly 1 for the bursts of one community's sources, and
+    edge features are a noisy sign of the destination's community and of the label.
+    """
+    if num_events < 1 or num_nodes < 2 or num_features < 0 or not 0 <= repeat_rate <= 1:
+        raise ValueError(
+            "a generated log needs num_events >= 1, num_nodes >= 2, num_features >= 0 "
+            "and repeat_rate from 0 to 1"
+        )
+    check_node_count(num_nodes)
+    rng = np.random.default_rng(seed)
+    num_dst = max(1, num_nodes // 3) if bipartite else num_nodes
+    num_src = num_nodes - num_dst if bipartite else num_nodes
+
+    in_burst = rng.random(num_events) < _BURST
+    in_burst[0] = False
+    gaps = rng.exponential(np.where(in_burst, 4.0, 400.0)).astype(np.int64)
+    src = _draw(rng, _arrived(num_events, num_src))[~in_burst][np.cumsum(~in_burst) - 1]
+    dst = _new_partners(rng, src, num_dst, avoid_loops=not bipartite)
+    dst = dst[_first_choices(rng, src, repeat_rate)]
+
+    flagged = src % _COMMUNITIES == 1
+    y = (rng.random(num_events) < np.where(flagged, 0.3 + 0.5 * in_burst, 0.01)).astype(np.int64)
+    msg = rng.standard_normal((num_events, num_features), dtype=np.float32)
+    if num_features:
+        signs = rng.standard_normal((_COMMUNITIES, min(num_features, 8)), dtype=np.float32)
+        msg[:, : signs.shape[1]] += signs[dst % _COMMUNITIES]
+        msg[:, 0] += 2 * y
+
+    # The sides have no id in common, so the log means the same once it is written to a file.
+    spaces = [0] * num_src + [1] * (num_nodes - num_src)
+    schema = Schema(
+        NodeIndex(range(num_nodes), spaces, bipartite=bipartite),
+        features=Features.numbered(num_features),
+        origin=Origin(layout="generated"),
+    )
+    return assemble(schema, src, dst + (num_nodes - num_dst), np.cumsum(gaps), msg=msg, y=y)
+
+
+def demo_events() -> TemporalData:
+    return generate_events(12_000, 600, bipartite=True, num_features=4)
+
+
+def _arrived(num_events: int, num_nodes: int) -> np.ndarray:
+    """How many nodes exist at each event."""
+    counts = np.linspace(_FOUNDERS * num_nodes, num_nodes, num_events)
+    return np.clip(np.ceil(counts).astype(np.int64), min(2, num_nodes), num_nodes)
+
+
+def _draw(rng: np.random.Generator, arrived: np.ndarray) -> np.ndarray:
+    """One node for each event, leaning to the earliest and to the latest arrivals."""
+    skewed = (rng.random(len(arrived)) ** 2.5 * arrived).astype(np.int64)
+    return np.where(rng.random(len(arrived)) < _NEWCOMER, arrived - 1 - skewed // 8, skewed)
+
+
+def _new_partners(
+    rng: np.random.Generator, src: np.ndarray, num_nodes: int, avoid_loops: bool
+) -> np.ndarray:
+    arrived = _arrived(len(src), num_nodes)
+    anyone = _draw(rng, arrived)
+    fellow = anyone - anyone % _COMMUNITIES + src % _COMMUNITIES
+    dst = np.where((fellow < arrived) & (rng.random(len(src)) >= _OUTSIDER), fellow, anyone)
+    return np.where(dst == src, (dst + 1) % arrived, dst) if avoid_loops else dst
+
+
+def _first_choices(rng: np.random.Generator, src: np.ndarray, repeat_rate: float) -> np.ndarray:
+    """For each event, the one whose destination it takes: itself, or an earlier one of its source."""
+    count = len(src)
+    own = np.arange(count)
+    by_source = np.sort(src * count + own) % count
+    earlier = own - rng.geometric(0.35, count)
+    grouped = src[by_source]
+    repeats = (rng.random(count) < repeat_rate) & (earlier >= 0)
+    repeats &= grouped[np.maximum(earlier, 0)] == grouped
+    parent = np.where(repeats, earlier, own)
+    # Pointer doubling follows every chain of repeats to its start in a few passes.
+    while not np.array_equal(ancestor := parent[parent], parent):
+        parent = ancestor
+    choices = np.empty(count, np.int64)
+    choices[by_source] = by_source[parent]
+    return choices

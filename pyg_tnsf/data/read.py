@@ -1,0 +1,196 @@
+"""Reading a user's events: a whole log, later events of the same log, or pairs to score."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+import torch_geometric.data
+
+from pyg_tnsf.data.arrays import beside, edge_features, load_matrix
+from pyg_tnsf.data.assemble import assemble, from_tensors, time_order
+from pyg_tnsf.data.clock import Clock
+from pyg_tnsf.data.download import DATASETS, fetch
+from pyg_tnsf.data.features import MAX_CATEGORIES, Features
+from pyg_tnsf.data.generate import demo_events
+from pyg_tnsf.data.id_columns import IdColumn, index_nodes
+from pyg_tnsf.data.labels import encode_labels
+from pyg_tnsf.data.layout import (
+    Columns,
+    Layout,
+    as_list,
+    choose_ends,
+    choose_layout,
+    names_columns,
+)
+from pyg_tnsf.data.node_features import read_node_features
+from pyg_tnsf.data.schema import Origin, Schema
+from pyg_tnsf.data.table import Column, Table, TextOptions, open_table
+from pyg_tnsf.data.temporal import TemporalData
+
+
+def read_events(
+    source: Any,
+    *,
+    src: Column | None = None,
+    dst: Column | None = None,
+    time: Column | None = None,
+    bipartite: bool | None = None,
+    features: Columns | None = None,
+    categorical: Columns | None = None,
+    label: Column | Literal[False] | None = None,
+    node_features: Any = None,
+    time_format: str | None = None,
+    timezone: str | None = None,
+    header: bool | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> TemporalData:
+    """Read a log of events, sorted by time and with nodes numbered as they first appear.
+
+    The result has `src`, `dst` and `t`; `msg`, `y` and `x` where there are edge features, labels
+    and node features; and a `schema` that maps to and from the user's own ids and times.
+
+    Args:
+        source: A CSV, TSV or Parquet file, a DataFrame, a PyG `TemporalData`, or one of the names
+            "demo", "wikipedia", "reddit", "mooc" and "lastfm".
+        src, dst, time: Columns, by name or by position from 0. Usual names need not be given.
+        bipartite: Whether source 1 and destination 1 are different nodes.
+        features: Edge-feature columns, "*" for all that have no other part, or [] for none.
+        categorical: Feature columns whose numbers are codes, to be encoded one-hot as text is.
+        label: The column of labels, or False for none.
+        node_features: A table with a row for each id, a list of such tables, or a .npy file.
+        time_format: The strftime format of datetimes that are not ISO 8601.
+        timezone: The zone of datetimes that name none. UTC by default.
+        header, delimiter, decimal, encoding: How a text file is written.
+    """
+    options = {
+        name: value
+        for name, value in locals().items()
+        if value is not None and name not in ("source", "bipartite")
+    }
+    if isinstance(source, str) and source == "demo":
+        source = demo_events()
+        if [len(as_list(features)), list(options)] == [0, ["features"]]:
+            del source.msg, options["features"]
+    if isinstance(source, torch_geometric.data.TemporalData):
+        _reject(options, "a TemporalData or the demo log")
+        return from_tensors(source, bipartite)
+
+    text = TextOptions(header, delimiter, encoding, decimal or ".")
+    with open_table(
+        _located(source), text, lambda row: names_columns(row, src, dst, time)
+    ) as table:
+        if not table.untyped:
+            _reject(
+                options.keys() & {"header", "delimiter", "encoding"}, "a table that is not text"
+            )
+        layout = choose_layout(table, choose_ends(table, src, dst, time), features, label)
+        coded = {
+            str(name): table.key(position)
+            for name in as_list(categorical)
+            if (position := table.find(name)) in layout.features and position is not None
+        }
+        # Only a layout's own features are known to be numbers, which parse much faster.
+        numbers = set(layout.features) if features is None and not coded else set()
+        dgb = layout.name == "DGB"
+        array = beside(table.path, ".npy") if dgb and features is None else None
+        idx = table.find("idx") if array else None
+        used = [layout.src, layout.dst, layout.time, layout.label, idx, *layout.features]
+        frame = table.load([i for i in used if i is not None], numbers)
+        if frame.empty:
+            raise ValueError("there are no events")
+
+        origin = _origin(table, layout, text, used)
+        clock = Clock.of(frame[origin.time], time_format, timezone)
+        t = clock.encode(frame[origin.time], text.decimal)
+        ends = [IdColumn.of(frame[name], table.untyped) for name in (origin.src, origin.dst)]
+        if layout.name == "SNAP" and time is None:
+            _check_time_is_last(ends[0], t, clock)
+        if bipartite is None:
+            bipartite = _default_id_spaces(layout, ends[0], ends[1], origin)
+        nodes, src_index, dst_index = index_nodes(ends[0], ends[1], bool(bipartite))
+
+        if array:
+            msg = edge_features(array, len(t), None if idx is None else frame[table.key(idx)])
+            encoder, origin = Features.numbered(msg.shape[1]), replace(origin, features_beside=True)
+        else:
+            columns = frame[[table.key(i) for i in layout.features]]
+            encoder = Features.of(columns.iloc[time_order(t)], coded.values())
+            msg = encoder.encode(columns, len(t), text.decimal)
+        y = None
+        if origin.label is not None:
+            y, classes = encode_labels(frame[origin.label], text.decimal)
+            origin = replace(origin, classes=classes)
+        origin.notes.extend(_remarks(t, clock, encoder))
+
+    schema = Schema(nodes, clock, encoder, origin)
+    # DGB ships a matrix of zeros for a log that has no node features.
+    if node_features is None and dgb and (path := beside(table.path, "_node.npy")):
+        node_features = path if load_matrix(path).any() else None
+    others = {str(name) for name in as_list(categorical)} - coded.keys()
+    x, node_columns = read_node_features(
+        [] if node_features is None else node_features, schema, text, others | coded.keys()
+    )
+    if unknown := others - set(node_columns):
+        raise ValueError(f"categorical names {min(unknown)!r}, which is not among the features")
+    return assemble(schema, src_index, dst_index, t, msg=msg, y=y, x=x)
+
+
+def _located(source: Any) -> Any:
+    return fetch(source) if isinstance(source, str) and source in DATASETS else source
+
+
+def _reject(options: Any, kind: str) -> None:
+    if options:
+        raise ValueError(f"{', '.join(sorted(options))} cannot be set for {kind}")
+
+
+def _origin(table: Table, layout: Layout, text: TextOptions, used: list[int | None]) -> Origin:
+    unused = [table.key(i) for i, name in enumerate(table.names) if name and i not in used]
+    return Origin(
+        layout=layout.name,
+        src=table.key(layout.src),
+        dst=table.key(layout.dst),
+        time=table.key(layout.time),
+        label=None if layout.label is None else table.key(layout.label),
+        header=table.header,
+        delimiter=table.delimiter,
+        encoding=text.encoding,
+        decimal=text.decimal,
+        notes=table.notes + ([f"columns not used: {', '.join(unused[:20])}"] if unused else []),
+    )
+
+
+def _check_time_is_last(first: IdColumn, t: np.ndarray, clock: Clock) -> None:
+    """Refuse to take three unnamed columns for SNAP's where the first looks more like a time."""
+    if not clock.datetimes and not first.text and min(first.distinct) > t.max().item():
+        raise ValueError(
+            "there is no header, and column 0 looks more like a time than column 2; "
+            "set src, dst and time (--src, --dst, --time)"
+        )
+
+
+def _default_id_spaces(layout: Layout, src: IdColumn, dst: IdColumn, origin: Origin) -> bool:
+    if layout.bipartite is not None:
+        return layout.bipartite
+    if shared := set(src.distinct) & set(dst.distinct):
+        warnings.warn(
+            f"{len(shared):,} ids occur in both column {origin.src!r} and column {origin.dst!r}, "
+            "and each is read as one node. Set bipartite=True (--bipartite) if they are different "
+            "nodes, or bipartite=False (--no-bipartite) if this is right",
+            stacklevel=3,
+        )
+    return False
+
+
+def _remarks(t: np.ndarray, clock: Clock, encoder: Features) -> list[str]:
+    remarks = [
+        f"only the first {MAX_CATEGORIES} categories of {name!r} are told apart"
+        for name, listed in encoder.categories.items()
+        if len(listed) == MAX_CATEGORIES
+    ]
+    if not isinstance(time_order(t), slice):
+        remarks.append("rows were not in time order, and were sorted")
+    return remarks

@@ -1,0 +1,82 @@
+"""What a log remembers of the user's terms: ids, times, features and the file's columns."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from pyg_tnsf.data.clock import Clock
+from pyg_tnsf.data.features import Features
+from pyg_tnsf.data.nodes import NodeIndex
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a log was read: enough to say so, and to read a later file the same way."""
+
+    layout: str = "tensors"
+    src: str | None = None
+    dst: str | None = None
+    time: str | None = None
+    label: str | None = None
+    # The names of text labels, in the order of their codes.
+    classes: list[str] = field(default_factory=list)
+    # Whether edge features came from a .npy file beside the table.
+    features_beside: bool = False
+    header: bool = True
+    delimiter: str | None = None
+    encoding: str | None = None
+    decimal: str = "."
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(repr=False)
+class Schema:
+    nodes: NodeIndex
+    clock: Clock = field(default_factory=Clock)
+    features: Features = field(default_factory=Features)
+    origin: Origin = field(default_factory=Origin)
+    # The nodes that a node-feature table lists, in its order. They belong to every slice of the log.
+    listed_nodes: list[int] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        times = "datetimes" if self.clock.datetimes else "numbers"
+        return f"Schema({self.nodes}, times={times}, features={self.features.width})"
+
+    @property
+    def ticks_per_second(self) -> int:
+        return 10**6 if self.clock.datetimes else 1
+
+    def encode_times(self, values: Any) -> np.ndarray:
+        """The user's times on the clock of `t`: a 1-D array, int64 if all are whole."""
+        return self.clock.encode(values)
+
+    def format_time(self, value: Any) -> str:
+        """One value of `t`, as the user would write it."""
+        return self.clock.describe(value)
+
+    def encode_features(self, msg: Any, count: int) -> np.ndarray:
+        """Raw edge features, by column name or as rows, as float32 [count, F]."""
+        return self.features.encode(msg, count)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "nodes": self.nodes.to_dict(),
+            "clock": asdict(self.clock),
+            "features": asdict(self.features),
+            "origin": asdict(self.origin),
+            "listed_nodes": list(self.listed_nodes),
+        }
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        try:
+            return cls(
+                NodeIndex(**stored["nodes"]),
+                Clock(**stored["clock"]),
+                Features(**stored["features"]),
+                Origin(**stored["origin"]),
+                list(stored["listed_nodes"]),
+            )
+        except (LookupError, TypeError, ValueError) as error:
+            raise ValueError(f"the stored schema is damaged: {error!r}") from error
