@@ -6,13 +6,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pyg_tnsf.data.read import read_events
     from pyg_tnsf.data.temporal import TemporalData
+    from pyg_tnsf.history.index import HistoryIndex
     from pyg_tnsf.loader.async_loader import AsyncLoader
+    from pyg_tnsf.loader.inputs import Needs
     from pyg_tnsf.loader.last_neighbor import LastNeighborLoader
     from pyg_tnsf.loader.temporal import TemporalDataLoader
+    from pyg_tnsf.models.base import LinkModel
     from pyg_tnsf.nn.loss import SampledSoftmaxLoss
     from pyg_tnsf.nn.message import IdentityMessage, LastAggregator, MeanAggregator
     from pyg_tnsf.nn.tgn_memory import TGNMemory
     from pyg_tnsf.nn.trajectory import TrajectoryMemory
+    from pyg_tnsf.pipeline import fit
+    from pyg_tnsf.serving.predictor import Predictor
+    from pyg_tnsf.transforms.base import Negatives, NegativeSampler
     from pyg_tnsf.transforms.hybrid import HybridNegativeSampler
 
 # Names load on first use: importing torch takes seconds, and `pyg-tnsf --help` needs none of it.
@@ -29,6 +35,13 @@ _MODULES = {
     "TemporalDataLoader": "loader.temporal",
     "TrajectoryMemory": "nn.trajectory",
     "read_events": "data.read",
+    "fit": "pipeline",
+    "Predictor": "serving.predictor",
+    "HistoryIndex": "history.index",
+    "LinkModel": "models.base",
+    "Needs": "loader.inputs",
+    "NegativeSampler": "transforms.base",
+    "Negatives": "transforms.base",
 }
 __all__ = list(_MODULES)
 

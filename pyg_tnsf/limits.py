@@ -1,6 +1,7 @@
 """Sizes past which the library refuses, before it allocates."""
 
 MAX_NODES = 100_000_000
+MAX_EVENTS = 2_000_000_000
 
 
 def check_node_count(num_nodes: int) -> None:

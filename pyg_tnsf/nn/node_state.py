@@ -8,6 +8,7 @@ from torch import Tensor
 from pyg_tnsf.limits import check_node_count
 
 
+@torch.inference_mode(False)  # Rows made in that mode could not be written outside it.
 def grown(rows: Tensor, count: int, fill: float = 0) -> Tensor:
     """`rows` with `fill` rows added up to `count`, in amortised constant time per row.
 
@@ -26,7 +27,7 @@ def grown(rows: Tensor, count: int, fill: float = 0) -> Tensor:
     ):
         out = rows.new_empty(0).set_(rows.untyped_storage(), 0, shape)
     else:
-        out = rows.new_empty((max(count, known + known // 2), *shape[1:]))[:count].detach()
+        out = rows.new_zeros((max(count, known + known // 2), *shape[1:]))[:count].detach()
         out[:known] = rows.detach()
     out[known:] = fill
     return out

@@ -1,0 +1,48 @@
+"""What the evaluator's two kinds of question share."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from pyg_tnsf.evaluation.negatives import WINDOW
+from pyg_tnsf.history.log import Log
+from pyg_tnsf.history.queries import Queries
+
+VISIBILITIES = ("event", "window")
+# Fixed, so that every model and every run meets the same negatives and ranking queries.
+SEED = 0
+
+
+class Split(NamedTuple):
+    """A range of a log's events."""
+
+    name: str
+    start: int
+    end: int
+
+
+class Task(Protocol):
+    def blocks(self, max_pairs: int, step_size: int | None) -> Iterator[tuple[Queries, Any]]:
+        """Queries in stream order, none across a memory step, each with a note for `record`."""
+
+    def record(self, scorer: str, note: Any, scores: np.ndarray) -> None: ...
+
+    def results(self, scorer: str, split: Split) -> dict[str, Any]: ...
+
+
+def visible_events(log: Log, e_id: np.ndarray, visibility: str) -> np.ndarray:
+    """How many events each of these may see. They are cut into windows from the first."""
+    if visibility == "window":
+        e_id = e_id[np.arange(len(e_id)) // WINDOW * WINDOW]
+    return log.visible(log.t[e_id])
+
+
+def row_ranges(visible: np.ndarray, max_rows: int, step_size: int | None) -> Iterator[slice]:
+    start = 0
+    while start < len(visible):
+        end = min(start + max(max_rows, 1), len(visible))
+        if step_size:
+            end = min(end, int(visible.searchsorted((visible[start] // step_size + 1) * step_size)))
+        yield slice(start, end)
+        start = end

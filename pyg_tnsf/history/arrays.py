@@ -1,0 +1,29 @@
+"""What the compiled structures share."""
+
+from functools import partial
+
+import numba
+import numpy as np
+
+# No GIL, so that a loader's thread really runs beside torch.
+compiled = partial(numba.njit, nogil=True, cache=True, error_model="numpy")
+
+
+def with_room(rows: np.ndarray, count: int, fill: float = 0) -> np.ndarray:
+    """`rows` if it has `count` rows already, else a longer copy padded with `fill`."""
+    if count <= len(rows):
+        return rows
+    shape = (max(count, len(rows) * 3 // 2), *rows.shape[1:])
+    # Zeros cost no memory until they are written.
+    out = np.full(shape, fill, rows.dtype) if fill else np.zeros(shape, rows.dtype)
+    out[: len(rows)] = rows
+    return out
+
+
+@compiled(inline="always")
+def scramble(value: int) -> np.uint64:
+    """The SplitMix64 finaliser: a cheap hash in which every bit depends on every other."""
+    x = np.uint64(value)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))

@@ -1,0 +1,127 @@
+"""Echo's statistics: exact, causal, and the same in training, evaluation and serving."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyg_tnsf.history import echo_kernels as kernels
+from pyg_tnsf.history.arrays import with_room
+from pyg_tnsf.history.log import Log
+from pyg_tnsf.history.pair_table import PairTable
+from pyg_tnsf.history.partners import MARK_WIDTH, NUM_PARTNERS
+from pyg_tnsf.history.profile import Profile
+from pyg_tnsf.history.queries import Queries, QueryNodes
+from pyg_tnsf.history.records import NUM_SCALES
+from pyg_tnsf.history.tracker import Tracker
+
+
+@dataclass(frozen=True)
+class EchoStatistics:
+    """What a pair, its ends and their neighbourhoods did before. Times are on the clock."""
+
+    scales: tuple[float, ...]  # of the decayed counts, shortest first
+    period: float
+    num_features: int  # the leading principal components of the edge features
+
+    @classmethod
+    def for_profile(cls, profile: Profile, edge_features: bool = True) -> "EchoStatistics":
+        shortest = min(profile.node_gap, profile.span / 32)
+        scales = np.geomspace(shortest, profile.span / 2, NUM_SCALES)
+        return cls(tuple(scales.tolist()), profile.period, len(profile.msg_axes) * edge_features)
+
+    @property
+    def node_names(self) -> list[str]:
+        features = [
+            f"{kind}_feature_{i}" for kind in ("mean", "last") for i in range(self.num_features)
+        ]
+        return [
+            f"{role}_{name}" for role in ("out", "in") for name in (*kernels.ROLE_NAMES, *features)
+        ]
+
+    @property
+    def pair_names(self) -> list[str]:
+        return [*kernels.PAIR_NAMES, *(f"pair_feature_{i}" for i in range(self.num_features))]
+
+    @property
+    def width(self) -> int:
+        return len(self.node_names) + len(self.pair_names)
+
+    def build(self, log: Log) -> Tracker:
+        return _EchoTracker(log, self)
+
+
+class _EchoTracker(Tracker):
+    def __init__(self, log: Log, spec: EchoStatistics) -> None:
+        self.spec = spec
+        self.widths = len(spec.node_names), len(spec.pair_names)
+        self.axes = np.array(log.profile.msg_axes[: spec.num_features])
+        super().__init__(log)
+
+    def clear(self) -> None:
+        self.pair_table, self.transition_table = PairTable(), PairTable()
+        self.state = kernels.State(
+            rates=1 / np.array(self.spec.scales),
+            path_scale=self.spec.scales[NUM_SCALES // 2],
+            frequency=2 * np.pi / self.spec.period,
+            roles=np.zeros((0, kernels.ROLE_WIDTH + 2 * self.spec.num_features)),
+            pair_cells=self.pair_table.cells,
+            num_pairs=self.pair_table.size,
+            pairs=np.zeros((0, kernels.PAIR_WIDTH + self.spec.num_features)),
+            transition_cells=self.transition_table.cells,
+            num_transitions=self.transition_table.size,
+            transitions=np.zeros((0, kernels.TRANSITION_WIDTH)),
+            recent=np.zeros((0, kernels.NUM_RECENT), np.int32),
+            partners=np.zeros((0, NUM_PARTNERS), np.int32),
+            partner_times=np.zeros((0, NUM_PARTNERS)),
+            num_partners=np.zeros(0, np.int32),
+            marks=np.zeros((0, MARK_WIDTH), np.float32),
+        )
+
+    def reserve(self, num_events: int) -> None:
+        state = self.state
+        pairs = with_room(state.pairs, self.pair_table.reserve(num_events))
+        transitions = with_room(state.transitions, self.transition_table.reserve(num_events))
+        per_node = {
+            name: with_room(getattr(state, name), self.log.num_nodes + 1)
+            for name in ("recent", "partners", "partner_times", "num_partners", "marks")
+        }
+        self.state = state._replace(
+            roles=with_room(state.roles, 2 * len(per_node["marks"])),
+            pair_cells=self.pair_table.cells,
+            pairs=pairs,
+            transition_cells=self.transition_table.cells,
+            transitions=transitions,
+            **per_node,
+        )
+
+    def _events(self, end: int) -> kernels.Events:
+        log, span = self.log, slice(self.position, end)
+        features = np.empty((end - self.position, 0))
+        if self.spec.num_features:
+            # Not a BLAS product, whose rounding depends on how many rows come at once.
+            features = np.einsum(
+                "ef,af->ea", log.edge_features(np.arange(self.position, end)), self.axes
+            )
+        return kernels.Events(
+            log.src[span], log.dst[span], log.t[span], np.ascontiguousarray(features)
+        )
+
+    def absorb(self, end: int) -> None:
+        kernels.absorb(self.state, self._events(end), 0, end - self.position)
+
+    def allocate(self, queries: Queries, nodes: QueryNodes) -> tuple[np.ndarray, np.ndarray]:
+        return (
+            np.zeros((len(nodes.node), self.widths[0]), np.float32),
+            np.zeros((*queries.dst.shape, self.widths[1]), np.float32),
+        )
+
+    def sweep(
+        self,
+        queries: Queries,
+        nodes: QueryNodes,
+        rows: tuple[int, int],
+        out: tuple[np.ndarray, np.ndarray],
+    ) -> None:
+        events = self._events(int(queries.visible[rows[1] - 1]))
+        first_node = int(nodes.row.searchsorted(rows[0]))
+        kernels.sweep(self.state, events, self.position, queries, nodes, rows, *out, first_node)

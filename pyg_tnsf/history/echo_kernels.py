@@ -1,0 +1,211 @@
+"""The compiled loops behind Echo's statistics."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pyg_tnsf.history.arrays import compiled
+from pyg_tnsf.history.pair_table import add_pair, find_pair
+from pyg_tnsf.history.partners import PATH_NAMES, add_partner, mark, read_paths, unmark
+from pyg_tnsf.history.queries import Queries, QueryNodes
+from pyg_tnsf.history.records import (
+    COUNT,
+    NUM_READINGS,
+    RECORD_NAMES,
+    RECORD_WIDTH,
+    add_event,
+    decay,
+    read_record,
+)
+
+NUM_RECENT = 3  # a source's latest distinct destinations, from which transitions are read
+SMOOTHING = 0.2  # the weight of the newest event in a running mean
+
+# A node's record in one role goes on with these columns, and then its features.
+DEGREE, NOVELTY, COS, SIN, ROLE_WIDTH = range(RECORD_WIDTH, RECORD_WIDTH + 5)
+# A pair's goes on with its ends' counts at its last event, and then that event's features.
+SRC_COUNT, DST_COUNT, PAIR_WIDTH = range(RECORD_WIDTH, RECORD_WIDTH + 3)
+# A transition's columns.
+TRANSITION_COUNT, TRANSITION_DECAYED, TRANSITION_LAST, TRANSITION_WIDTH = range(4)
+
+ROLE_NAMES = (*RECORD_NAMES, "degree", "novelty", "rhythm")
+PAIR_NAMES = (
+    *(f"pair_{name}" for name in RECORD_NAMES),
+    *(f"reverse_{name}" for name in RECORD_NAMES),
+    "src_events_since",
+    "dst_events_since",
+    "self_loop",
+    *PATH_NAMES,
+    *(
+        f"transition_{i}_{name}"
+        for i in range(NUM_RECENT)
+        for name in ("count", "decayed", "share")
+    ),
+)
+_ROLE_READINGS, _PAIR_READINGS = len(ROLE_NAMES), len(PAIR_NAMES)
+_SINCE, _PATHS = PAIR_NAMES.index("src_events_since"), PAIR_NAMES.index(PATH_NAMES[0])
+_TRANSITIONS = PAIR_NAMES.index("transition_0_count")
+
+
+class State(NamedTuple):
+    """Per-node arrays end with at least one blank row, which unknown nodes read."""
+
+    rates: np.ndarray
+    path_scale: float
+    frequency: float
+    roles: np.ndarray  # row 2n is node n as a source, and 2n + 1 as a destination
+    pair_cells: np.ndarray
+    num_pairs: np.ndarray
+    pairs: np.ndarray
+    transition_cells: np.ndarray
+    num_transitions: np.ndarray
+    transitions: np.ndarray
+    recent: np.ndarray  # [N, NUM_RECENT], destination + 1, or 0
+    partners: np.ndarray
+    partner_times: np.ndarray
+    num_partners: np.ndarray
+    marks: np.ndarray
+
+
+class Events(NamedTuple):
+    """The events from the tracker's position on."""
+
+    src: np.ndarray
+    dst: np.ndarray
+    t: np.ndarray
+    features: np.ndarray
+
+
+@compiled
+def absorb(state: State, events: Events, start: int, end: int) -> None:
+    roles, pairs, rates, recent = state.roles, state.pairs, state.rates, state.recent
+    transitions, features = state.transitions, events.features
+    partners, times, sizes = state.partners, state.partner_times, state.num_partners
+    width = features.shape[1]
+    for e in range(start, end):
+        u, v, now = events.src[e], events.dst[e], events.t[e]
+        pair = add_pair(state.pair_cells, state.num_pairs, u, v)
+        is_new = pairs[pair, COUNT] == 0
+        cos, sin = np.cos(now * state.frequency), np.sin(now * state.frequency)
+        for role in (2 * u, 2 * v + 1):
+            add_event(roles, role, now, rates)
+            weight = max(SMOOTHING, 1 / roles[role, COUNT])
+            roles[role, DEGREE] += is_new
+            roles[role, NOVELTY] += weight * (is_new - roles[role, NOVELTY])
+            roles[role, COS] += cos
+            roles[role, SIN] += sin
+            for j in range(width):
+                roles[role, ROLE_WIDTH + j] += weight * (
+                    features[e, j] - roles[role, ROLE_WIDTH + j]
+                )
+                roles[role, ROLE_WIDTH + width + j] = features[e, j]
+        add_event(pairs, pair, now, rates)
+        pairs[pair, SRC_COUNT], pairs[pair, DST_COUNT] = (
+            roles[2 * u, COUNT],
+            roles[2 * v + 1, COUNT],
+        )
+        for j in range(width):
+            pairs[pair, PAIR_WIDTH + j] = features[e, j]
+
+        if recent[u, 0]:
+            row = add_pair(state.transition_cells, state.num_transitions, recent[u, 0] - 1, v)
+            fade = decay((now - transitions[row, TRANSITION_LAST]) * rates[-2])
+            transitions[row, TRANSITION_COUNT] += 1
+            transitions[row, TRANSITION_DECAYED] = transitions[row, TRANSITION_DECAYED] * fade + 1
+            transitions[row, TRANSITION_LAST] = now
+        moving = v + 1
+        for i in range(NUM_RECENT):
+            moving, recent[u, i] = recent[u, i], moving
+            if moving == v + 1:
+                break
+        if u != v:
+            add_partner(partners, times, sizes, u, v, now)
+            add_partner(partners, times, sizes, v, u, now)
+
+
+@compiled
+def _read_nodes(
+    state: State, node: np.ndarray, first: int, end: int, now: float, out: np.ndarray
+) -> None:
+    roles, rates, flat = state.roles, state.rates, out.reshape(-1)
+    half, blank = out.shape[1] // 2, len(state.num_partners) - 1
+    cos, sin = np.cos(now * state.frequency), np.sin(now * state.frequency)
+    for i in range(first, end):
+        for side in range(2):
+            role, at = 2 * min(node[i], blank) + side, (2 * i + side) * half
+            if roles[role, COUNT]:
+                read_record(roles, role, now, rates, flat, at)
+                flat[at + NUM_READINGS] = roles[role, DEGREE]
+                flat[at + NUM_READINGS + 1] = roles[role, NOVELTY]
+                flat[at + NUM_READINGS + 2] = (roles[role, COS] * cos + roles[role, SIN] * sin) / (
+                    roles[role, COUNT] + 2
+                )
+                for j in range(half - _ROLE_READINGS):
+                    flat[at + _ROLE_READINGS + j] = roles[role, ROLE_WIDTH + j]
+
+
+@compiled
+def _read_pairs(state: State, queries: Queries, row: int, out: np.ndarray) -> None:
+    roles, pairs, rates, recent = state.roles, state.pairs, state.rates, state.recent
+    cells, transition_cells, transitions = (
+        state.pair_cells,
+        state.transition_cells,
+        state.transitions,
+    )
+    partners, times, sizes = state.partners, state.partner_times, state.num_partners
+    marks, scale, blank = state.marks, state.path_scale, len(sizes) - 1
+    src, dst, now, flat = queries.src, queries.dst, queries.t[row], out.reshape(-1)
+    marked = blank
+    for column in range(dst.shape[1]):
+        u, v = src[row, min(column, src.shape[1] - 1)], dst[row, column]
+        at = (row * dst.shape[1] + column) * out.shape[2]
+        flat[at + _SINCE + 2] = u == v
+        u, v = min(u, blank), min(v, blank)
+        if u != marked:
+            unmark(partners, sizes, marks, marked)
+            mark(partners, times, sizes, marks, u, now, scale)
+            marked = u
+        read_paths(partners, times, sizes, marks, u, v, now, scale, flat, at + _PATHS)
+
+        if roles[2 * v, COUNT] and (pair := find_pair(cells, v, u)):
+            read_record(pairs, pair, now, rates, flat, at + NUM_READINGS)
+        if not roles[2 * v + 1, COUNT]:
+            continue
+        if pair := find_pair(cells, u, v):
+            read_record(pairs, pair, now, rates, flat, at)
+            flat[at + _SINCE] = roles[2 * u, COUNT] - pairs[pair, SRC_COUNT]
+            flat[at + _SINCE + 1] = roles[2 * v + 1, COUNT] - pairs[pair, DST_COUNT]
+            for j in range(out.shape[2] - _PAIR_READINGS):
+                flat[at + _PAIR_READINGS + j] = pairs[pair, PAIR_WIDTH + j]
+        for i in range(NUM_RECENT):
+            w = recent[u, i] - 1
+            if w >= 0 and (found := find_pair(transition_cells, w, v)):
+                fade = decay((now - transitions[found, TRANSITION_LAST]) * rates[-2])
+                count, slot = transitions[found, TRANSITION_COUNT], at + _TRANSITIONS + 3 * i
+                flat[slot], flat[slot + 1] = count, transitions[found, TRANSITION_DECAYED] * fade
+                flat[slot + 2] = count / roles[2 * w + 1, COUNT]
+    unmark(partners, sizes, marks, marked)
+
+
+@compiled
+def sweep(
+    state: State,
+    events: Events,
+    position: int,
+    queries: Queries,
+    nodes: QueryNodes,
+    rows: tuple[int, int],
+    node_out: np.ndarray,
+    pair_out: np.ndarray,
+    first_node: int,
+) -> None:
+    absorbed = 0
+    for row in range(rows[0], rows[1]):
+        absorb(state, events, absorbed, queries.visible[row] - position)
+        absorbed = queries.visible[row] - position
+        end = first_node
+        while end < len(nodes.row) and nodes.row[end] == row:
+            end += 1
+        _read_nodes(state, nodes.node, first_node, end, queries.t[row], node_out)
+        _read_pairs(state, queries, row, pair_out)
+        first_node = end

@@ -1,0 +1,235 @@
+"""The time-sorted history of a stream."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pyg_tnsf.history.arrays import compiled, scramble, with_room
+from pyg_tnsf.limits import MAX_EVENTS, check_node_count
+
+START, SIZE, CAPACITY = range(3)
+
+
+class Neighborhood(NamedTuple):
+    """Rows of (node, time), each with its neighbours, padded with -1.
+
+    The asked rows come first, then the distinct rows of each further hop. A neighbour is
+    expanded at the time of the event that links it.
+    """
+
+    node: np.ndarray  # [R]
+    t: np.ndarray  # [R]
+    neighbor: np.ndarray  # [R, size]
+    e_id: np.ndarray  # [R, size]
+    child: np.ndarray  # [ends[-2], size], the neighbour's own row; the last hop has none
+    ends: tuple[int, ...]  # where each hop's rows end
+
+
+class HistoryIndex:
+    """Events in time order, with each node's events at hand. It can be appended to.
+
+    Lookups take `visible`, the number of events that they may see; `visible(t)` gives the count
+    that is strictly before a time. Times are held in float64.
+    """
+
+    def __init__(self, msg_dim: int = 0) -> None:
+        self.num_nodes = 0
+        self._length = 0
+        self._src = np.empty(0, np.int64)
+        self._dst = np.empty(0, np.int64)
+        self._t = np.empty(0, np.float64)
+        self._msg = np.empty((0, msg_dim), np.float32)
+        # A node's events are one run of `_entries`, each 2 * e_id + (1 if it is the destination).
+        self._runs = np.zeros((0, 3), np.int64)
+        self._entries = np.empty(0, np.uint32)
+        self._entries_used = 0
+        self._indexed = 0
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def src(self) -> np.ndarray:
+        return self._src[: self._length]
+
+    @property
+    def dst(self) -> np.ndarray:
+        return self._dst[: self._length]
+
+    @property
+    def t(self) -> np.ndarray:
+        return self._t[: self._length]
+
+    @property
+    def msg(self) -> np.ndarray:
+        return self._msg[: self._length]
+
+    def append(
+        self, src: ArrayLike, dst: ArrayLike, t: ArrayLike, msg: ArrayLike | None = None
+    ) -> None:
+        """Adds events, which are in time order and no older than the last one held."""
+        src, dst = np.asarray(src, np.int64), np.asarray(dst, np.int64)
+        t = np.asarray(t, np.float64)
+        msg = np.empty((t.size, 0), np.float32) if msg is None else np.asarray(msg, np.float32)
+        if not src.shape == dst.shape == t.shape == (t.size,):
+            raise ValueError("src, dst and t must be one-dimensional and of one length")
+        if msg.shape != (len(t), self._msg.shape[1]):
+            raise ValueError(f"msg has shape {msg.shape}, not {(len(t), self._msg.shape[1])}")
+        if len(t) == 0:
+            return
+        start, end = self._length, self._length + len(t)
+        lowest, highest, in_order = _survey(src, dst, t, self._t[start - 1] if start else -np.inf)
+        if lowest < 0:
+            raise ValueError(f"node ids must not be negative, and one is {lowest}")
+        if not in_order:
+            raise ValueError("times must be finite, in order, and no older than the history")
+        if end > MAX_EVENTS:
+            raise ValueError(f"{end:,} events are past the limit of {MAX_EVENTS:,}")
+        check_node_count(highest + 1)
+
+        self._src, self._dst = with_room(self._src, end), with_room(self._dst, end)
+        self._t, self._msg = with_room(self._t, end), with_room(self._msg, end)
+        self._src[start:end], self._dst[start:end] = src, dst
+        self._t[start:end], self._msg[start:end] = t, msg
+        self.num_nodes = max(self.num_nodes, highest + 1)
+        self._length = end
+
+    def visible(self, t: ArrayLike) -> np.ndarray:
+        """How many events are strictly before each time."""
+        return self.t.searchsorted(t)
+
+    def neighbors(
+        self, node: np.ndarray, visible: np.ndarray, size: int, uniform: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each node's partners and their events, `[len(node), size]`, padded with -1.
+
+        They are the most recent, newest first, or with `uniform` one from each of `size` equal
+        stretches of the node's past. That draw is a function of the node's visible events alone.
+        """
+        self.index_pending()
+        return _neighbors(
+            self._runs, self._entries, self._src, self._dst, node, visible, size, uniform
+        )
+
+    def destinations_of(self, node: int, visible: int) -> np.ndarray:
+        """The destination of each visible event that has `node` as its source."""
+        self.index_pending()
+        start, size, _ = self._runs[node] if node < len(self._runs) else (0, 0, 0)
+        entries = self._entries[start : start + size]
+        return self._dst[entries[(entries & 1 == 0) & (entries < 2 * visible)] >> 1]
+
+    def neighborhood(
+        self,
+        node: ArrayLike,
+        t: ArrayLike,
+        size: int,
+        hops: int = 1,
+        uniform: bool = False,
+        visible: np.ndarray | None = None,
+    ) -> Neighborhood:
+        """The neighbours of each node strictly before its time, and theirs, over `hops` hops."""
+        nodes, times = [np.asarray(node, np.int64)], [np.asarray(t, np.float64)]
+        if nodes[0].shape != times[0].shape or size < 1 or hops < 1:
+            raise ValueError("node and t must be of one length, and size and hops at least 1")
+        visible = self.visible(times[0]) if visible is None else visible
+        found = [self.neighbors(nodes[0], visible, size, uniform)]
+        children, ends = [np.empty((0, size), np.int64)], [len(nodes[0])]
+        for _ in range(hops - 1):
+            neighbor, e_id = found[-1]
+            real = e_id >= 0
+            events = e_id[real]
+            entries, row = np.unique(
+                2 * events + (neighbor[real] != self._src[events]), return_inverse=True
+            )
+            children.append(np.full_like(e_id, -1))
+            children[-1][real] = ends[-1] + row
+            events = entries >> 1
+            nodes.append(np.where(entries & 1, self._dst[events], self._src[events]))
+            times.append(self._t[events])
+            found.append(self.neighbors(nodes[-1], self.visible(times[-1]), size, uniform))
+            ends.append(ends[-1] + len(events))
+        neighbor, e_id = (np.concatenate(parts) for parts in zip(*found, strict=True))
+        child = np.concatenate(children)
+        return Neighborhood(
+            np.concatenate(nodes), np.concatenate(times), neighbor, e_id, child, tuple(ends)
+        )
+
+    def index_pending(self) -> None:
+        """Files new events under their nodes. Lookups do so on demand; threads do it first."""
+        if self._indexed < self._length:
+            self._runs = with_room(self._runs, self.num_nodes)
+            self._entries, self._entries_used = _file_events(
+                self._runs, self._entries, self._entries_used, self.src, self.dst, self._indexed
+            )
+            self._indexed = self._length
+
+
+@compiled
+def _survey(src: np.ndarray, dst: np.ndarray, t: np.ndarray, last: float) -> tuple[int, int, bool]:
+    lowest, highest, in_order = 0, 0, True
+    for i in range(len(t)):
+        lowest, highest = min(lowest, src[i], dst[i]), max(highest, src[i], dst[i])
+        in_order &= t[i] >= last and abs(t[i]) < np.inf
+        last = t[i]
+    return lowest, highest, in_order
+
+
+@compiled
+def _file_events(
+    runs: np.ndarray, entries: np.ndarray, used: int, src: np.ndarray, dst: np.ndarray, first: int
+) -> tuple[np.ndarray, int]:
+    for entry in range(2 * first, 2 * len(src)):
+        event = entry >> 1
+        if entry & 1 and src[event] == dst[event]:
+            continue  # A self-loop is one event of its node.
+        run = runs[dst[event] if entry & 1 else src[event]]
+        if run[SIZE] == run[CAPACITY]:  # A full run moves to the end, with twice the room.
+            run[CAPACITY] = max(2 * run[CAPACITY], 2)
+            if used + run[CAPACITY] > len(entries):
+                longer = np.empty(2 * (used + run[CAPACITY]), entries.dtype)
+                for i in range(used):
+                    longer[i] = entries[i]
+                entries = longer
+            for i in range(run[SIZE]):
+                entries[used + i] = entries[run[START] + i]
+            run[START] = used
+            used += run[CAPACITY]
+        entries[run[START] + run[SIZE]] = entry
+        run[SIZE] += 1
+    return entries, used
+
+
+@compiled
+def _neighbors(
+    runs: np.ndarray,
+    entries: np.ndarray,
+    src: np.ndarray,
+    dst: np.ndarray,
+    node: np.ndarray,
+    visible: np.ndarray,
+    size: int,
+    uniform: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    neighbor = np.full((len(node), size), -1, np.int64)
+    e_id = np.full((len(node), size), -1, np.int64)
+    for row in range(len(node)):
+        if not 0 <= node[row] < len(runs):
+            continue
+        start, count, high = runs[node[row], START], 0, runs[node[row], SIZE]
+        while count < high:
+            middle = (count + high) >> 1
+            if entries[start + middle] >> 1 < visible[row]:
+                count = middle + 1
+            else:
+                high = middle
+        for slot in range(min(size, count)):
+            back = slot
+            if uniform and count > size:
+                noise = scramble(np.int64(entries[start + count - 1]) * size + slot + 1)
+                low, high = slot * count // size, (slot + 1) * count // size
+                back = low + np.int64(noise >> np.uint64(1)) % (high - low)
+            entry = np.int64(entries[start + count - 1 - back])
+            e_id[row, slot] = entry >> 1
+            neighbor[row, slot] = src[entry >> 1] if entry & 1 else dst[entry >> 1]
+    return neighbor, e_id

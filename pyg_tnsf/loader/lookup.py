@@ -1,0 +1,93 @@
+"""Turns queries into a model's inputs."""
+
+import numpy as np
+import torch
+from torch import from_numpy
+
+from pyg_tnsf.history.arrays import with_room
+from pyg_tnsf.history.index import Neighborhood
+from pyg_tnsf.history.log import Log
+from pyg_tnsf.history.queries import Queries, distinct_nodes, number_nodes
+from pyg_tnsf.loader.inputs import Inputs, Needs, Neighbors, Nodes
+
+# Scoring works in pieces of about this many floats, which bounds memory and suits a CPU's cache.
+_CHUNK_FLOATS = 1 << 21
+_LAYER_WIDTH = 100
+
+
+def chunk_size(needs: Needs, msg_dim: int) -> int:
+    """How many pairs to score at a time."""
+    per_neighbor = _LAYER_WIDTH + msg_dim * needs.edge_features
+    floats = _LAYER_WIDTH + (needs.statistics.width if needs.statistics else 0)
+    # Rows of further hops are shared by many queries, so one hop stands for them all.
+    return max(_CHUNK_FLOATS // (floats + needs.neighbors * per_neighbor // 2), 256)
+
+
+class Lookup:
+    """Answers one reader's queries. Asking in time order is cheapest; any order is right."""
+
+    def __init__(self, log: Log, needs: Needs) -> None:
+        self.log, self.needs = log, needs
+        self.tracker = needs.statistics.build(log) if needs.statistics else None
+        self._slots = np.zeros(0, np.int64)
+        if needs.neighbors:
+            log.index_pending()
+
+    def catch_up(self) -> None:
+        """Takes in all of the log's events, ahead of the queries that will see them."""
+        if self.needs.neighbors:
+            self.log.index_pending()
+        if self.tracker:
+            self.tracker.advance(len(self.log))
+
+    def __call__(self, queries: Queries, fresh_keys: np.ndarray | None = None) -> Inputs:
+        queries = Queries(*map(np.ascontiguousarray, queries))
+        num_nodes = max(self.log.num_nodes, queries.src.max() + 1, queries.dst.max() + 1)
+        self._slots = with_room(self._slots, num_nodes)
+        asked = distinct_nodes(queries, self._slots)
+        t = queries.t[asked.row]
+        if self.tracker:
+            statistics, pairs = map(from_numpy, self.tracker(queries, asked))
+        else:
+            statistics, pairs = torch.empty(len(t), 0), torch.empty(*queries.dst.shape, 0)
+
+        around = None
+        if self.needs.neighbors:
+            size, hops, uniform = self.needs.neighbors, self.needs.hops, self.needs.uniform
+            visible = queries.visible[asked.row]
+            around = self.log.neighborhood(asked.node, t, size, hops, uniform, visible)
+        n_id = np.empty(len(t) + (around.neighbor.size if around else 0), np.int64)
+        index, count = self._number(asked.node, n_id, 0)
+        num_asked, neighbors = count, None
+        if around:
+            neighbors, count = self._neighbors(around, n_id, count)
+        n_id = n_id[:count]
+        nodes = Nodes(
+            from_numpy(n_id),
+            num_asked,
+            from_numpy(self.log.keys(n_id, fresh_keys)),
+            from_numpy(self.log.node_features(n_id)),
+            from_numpy(index),
+            from_numpy(t),
+            statistics,
+            neighbors,
+        )
+        src, dst = from_numpy(asked.src_index), from_numpy(asked.dst_index)
+        return Inputs(nodes, src, dst, pairs, int(queries.visible[0]))
+
+    def _number(self, ids: np.ndarray, n_id: np.ndarray, count: int) -> tuple[np.ndarray, int]:
+        index = np.empty(ids.shape, np.int64)
+        return index, number_nodes(ids.ravel(), self._slots, n_id, 0, count, index.ravel())
+
+    def _neighbors(
+        self, around: Neighborhood, n_id: np.ndarray, count: int
+    ) -> tuple[Neighbors, int]:
+        mask = around.e_id >= 0
+        node, count = self._number(np.where(mask, around.neighbor, n_id[0]), n_id, count)
+        center, count = self._number(around.node, n_id, count)
+        gap = ((around.t[:, None] - self.log.t[around.e_id]) * mask).astype(np.float32)
+        msg = np.empty((*mask.shape, 0), np.float32)
+        if self.needs.edge_features:
+            msg = self.log.edge_features(around.e_id)
+        parts = map(from_numpy, (center, node, around.child.clip(0), gap, msg, mask))
+        return Neighbors(*parts, around.ends), count  # type: ignore[call-arg]

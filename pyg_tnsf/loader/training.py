@@ -1,0 +1,108 @@
+"""Training batches: positives, negatives, and everything looked up for them."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyg_tnsf.history.log import Log
+from pyg_tnsf.history.queries import Queries
+from pyg_tnsf.loader.inputs import Inputs, Needs, Nodes
+from pyg_tnsf.loader.lookup import Lookup
+from pyg_tnsf.transforms.base import NegativeSampler
+
+# The cap on statistics that are held for shuffling.
+CACHE_BYTES = 512 << 20
+_BOOKKEEPING_BYTES = 80  # per pair: its ids, times and indices
+
+
+class Batch(NamedTuple):
+    """Rows of one positive, in column 0, and its K negatives."""
+
+    inputs: Inputs
+    mask: Tensor  # [B, K]
+    log_prob: Tensor  # [B, K]
+
+
+class TrainingBatches:
+    """A batch is a pure function of (events, seed, epoch, index), so any thread may prepare it.
+
+    No batch spans two memory steps. A step that a long timestamp has stretched is cut into
+    several batches, which all read the same memory.
+    """
+
+    def __init__(
+        self,
+        log: Log,
+        needs: Needs,
+        samplers: list[NegativeSampler],
+        batch_size: int,
+        seed: int,
+        shuffle: bool = False,
+    ) -> None:
+        self.log, self.samplers, self.seed, self.shuffle = log, samplers, seed, shuffle
+        self.lookup = Lookup(log, needs)
+        self.visible = log.visible(log.t)
+        steps = np.flatnonzero(np.diff(self.visible // batch_size)) + 1
+        self.bounds = [0]
+        for start, end in pairwise([0, *steps, len(log)]):
+            count = max(round((end - start) / batch_size), 1)
+            self.bounds += [start + (end - start) * (i + 1) // count for i in range(count)]
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def epoch(self, epoch: int) -> Iterator[Batch]:
+        if self.shuffle:
+            return self._shuffled(epoch)
+        return (self._prepare(epoch, range(index, index + 1)) for index in range(len(self)))
+
+    def _shuffled(self, epoch: int) -> Iterator[Batch]:
+        """Looks up as many batches as the cache holds in time order, then deals out their rows."""
+        width = self.lookup.needs.statistics.width if self.lookup.needs.statistics else 0
+        columns = 1 + sum(sampler.num_negatives for sampler in self.samplers)
+        size = len(self.log) * columns * (4 * width + _BOOKKEEPING_BYTES)
+        blocks = min(-(-size // CACHE_BYTES), len(self))
+        for first, end in pairwise(len(self) * i // blocks for i in range(blocks + 1)):
+            block = self._prepare(epoch, range(first, end))
+            order = np.random.default_rng([self.seed, epoch, first, 1]).permutation(len(block.mask))
+            for rows in map(torch.from_numpy, np.array_split(order, end - first)):
+                yield Batch(_select(block.inputs, rows), block.mask[rows], block.log_prob[rows])
+            del block  # Or two would be held at once.
+
+    def _prepare(self, epoch: int, indices: range) -> Batch:
+        drawn = [self._negatives(epoch, index) for index in indices]
+        neg_src, neg_dst, mask, log_prob = map(np.concatenate, zip(*drawn, strict=True))
+        events = slice(self.bounds[indices.start], self.bounds[indices.stop])
+        src, dst = self.log.src[events, None], np.column_stack([self.log.dst[events], neg_dst])
+        if (neg_src != src).any():
+            src = np.column_stack([src, neg_src])
+        inputs = self.lookup(Queries(src, dst, self.log.t[events], self.visible[events]))
+        return Batch(inputs, torch.from_numpy(mask), torch.from_numpy(log_prob))
+
+    def _negatives(self, epoch: int, index: int) -> list[np.ndarray]:
+        rng = np.random.default_rng([self.seed, epoch, index])
+        events = slice(self.bounds[index], self.bounds[index + 1])
+        src, dst, t = self.log.src[events], self.log.dst[events], self.log.t[events]
+        drawn = [sampler.sample(src, dst, t, rng).filled() for sampler in self.samplers]
+        if len(drawn[0][0]) != len(t):
+            raise ValueError(f"the sampler gave {len(drawn[0][0])} rows for {len(t)} positives")
+        return [np.hstack(parts) for parts in zip(*drawn, strict=True)]
+
+
+def _select(inputs: Inputs, rows: Tensor) -> Inputs:
+    """Some rows of inputs that have no neighbours."""
+    nodes, width = inputs.nodes, inputs.src.size(1)
+    ends = torch.cat([inputs.src[rows], inputs.dst[rows]], dim=1).numpy()
+    used, ends = map(torch.from_numpy, np.unique(ends, return_inverse=True))
+    distinct, index = map(
+        torch.from_numpy, np.unique(nodes.index[used].numpy(), return_inverse=True)
+    )
+    n_id, key, x = (part.index_select(0, distinct) for part in (nodes.n_id, nodes.key, nodes.x))
+    t, statistics = nodes.t.index_select(0, used), nodes.statistics.index_select(0, used)
+    nodes = Nodes(n_id, len(n_id), key, x, index, t, statistics, None)
+    src, dst = ends[:, :width].contiguous(), ends[:, width:].contiguous()
+    return Inputs(nodes, src, dst, inputs.pairs.index_select(0, rows), inputs.visible)

@@ -1,0 +1,79 @@
+"""The one contract that every link model meets."""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+
+from pyg_tnsf.history.profile import Profile
+from pyg_tnsf.loader.inputs import Inputs, Needs, Nodes, Step
+from pyg_tnsf.loader.nested import map_tensors
+from pyg_tnsf.nn.node_state import NodeState
+
+
+class LinkModel(torch.nn.Module, ABC):
+    """Scores pairs from what was looked up for them. Scoring never writes.
+
+    A model's options are its dataclass fields, if it is a dataclass. Its memory, if it has any,
+    lives in buffers and changes only in `update_state`.
+    """
+
+    #: Training settings that suit this model, used where the caller gives none.
+    recipe: ClassVar[Mapping[str, Any]] = {}
+    #: How many pairs the default ranking evaluation may score.
+    ranking_budget: ClassVar[int] = 2_000_000
+
+    def __post_init__(self) -> None:
+        super().__init__()
+
+    @abstractmethod
+    def setup(self, profile: Profile) -> Needs:
+        """Builds the layers for a log, and says what to look up for them."""
+
+    @abstractmethod
+    def encode(self, nodes: Nodes) -> Any:
+        """All work that depends on one node: a tensor, or a bundle of tensors, with M rows."""
+
+    @abstractmethod
+    def decode(self, src: Any, dst: Any, pairs: Tensor) -> Tensor:
+        """Logits `[Q, C]`, from encodings `[Q, 1 or C, ...]` and `[Q, C, ...]`."""
+
+    def embed(self, nodes: Nodes) -> Tensor:
+        """Node embeddings `[M, D]`. A model whose encoding is a bundle overrides this."""
+        return self.encode(nodes)
+
+    def update_state(self, step: Step) -> None:
+        """Takes one step of events into memory."""
+
+    def reset_state(self) -> None:
+        """Forgets every event."""
+        for module in self.modules():
+            if isinstance(module, NodeState):
+                module.reset_state()
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        encoded = self.encode(inputs.nodes)
+        return self.decode(_rows(encoded, inputs.src), _rows(encoded, inputs.dst), inputs.pairs)
+
+    @property
+    def has_memory(self) -> bool:
+        return type(self).update_state is not LinkModel.update_state
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return dataclasses.asdict(self) if dataclasses.is_dataclass(self) else {}
+
+    def require_positive(self, *names: str) -> None:
+        for name in names:
+            if not (value := getattr(self, name)) > 0:
+                raise ValueError(f"the model option {name} must be positive, not {value}")
+
+
+def _rows(encoded: Any, index: Tensor) -> Any:
+    # Unlike indexing, index_select has a gradient that repeats exactly on a CPU.
+    return map_tensors(
+        encoded, lambda z: z.index_select(0, index.view(-1)).unflatten(0, index.shape)
+    )

@@ -1,0 +1,98 @@
+"""Echo, the default model."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+from torch.nn import Linear
+
+from pyg_tnsf.history.echo import EchoStatistics
+from pyg_tnsf.history.profile import Profile
+from pyg_tnsf.loader.inputs import Needs, Nodes
+from pyg_tnsf.models.base import LinkModel
+
+_NODE_FEATURE_DIM = 32
+
+
+@dataclass(eq=False, repr=False)
+class Echo(LinkModel):
+    """A small network over exact statistics of a pair, its ends and their neighbourhoods."""
+
+    dim: int = 128
+    hidden_dim: int = 64
+    edge_features: bool = True
+
+    ranking_budget = 25_000_000
+    recipe: ClassVar[dict[str, Any]] = {
+        "num_negatives": 8,
+        "gamma": 0.6,
+        "same_source": True,
+        "per_time": True,
+        "shared": False,
+        "correction": True,
+        "calibration": 2.0,
+        "shuffle": True,
+        "epochs": 4,
+        "schedule": "one_cycle",
+        "lr": 5e-3,
+        "weight_decay": 0.01,
+    }
+
+    def setup(self, profile: Profile) -> Needs:
+        self.require_positive("dim", "hidden_dim")
+        statistics = EchoStatistics.for_profile(profile, self.edge_features)
+        self.node_scale = _LogScale(statistics.node_names, profile.span)
+        self.pair_scale = _LogScale(statistics.pair_names, profile.span)
+        self.node_features = Linear(profile.x_dim, _NODE_FEATURE_DIM) if profile.x_dim else None
+        node_dim = len(statistics.node_names) + _NODE_FEATURE_DIM * bool(profile.x_dim)
+        pair_dim = len(statistics.pair_names) + _NODE_FEATURE_DIM * bool(profile.x_dim)
+        self.src = Linear(node_dim, self.dim)
+        self.candidate = Linear(node_dim + pair_dim, self.dim, bias=False)
+        self.hidden = Linear(self.dim, self.hidden_dim)
+        self.out = Linear(self.hidden_dim, 1)
+        return Needs(statistics=statistics)
+
+    def encode(self, nodes: Nodes) -> Tensor:
+        z = self.node_scale(nodes.statistics)
+        if self.node_features:
+            z = torch.cat([z, self.node_features(nodes.x).index_select(0, nodes.index)], dim=1)
+        return z
+
+    def decode(self, src: Tensor, dst: Tensor, pairs: Tensor) -> Tensor:
+        parts = [dst, self.pair_scale(pairs)]
+        if self.node_features:
+            parts.append(src[..., -_NODE_FEATURE_DIM:] * dst[..., -_NODE_FEATURE_DIM:])
+        hidden = self.candidate(torch.cat(parts, dim=2)).add_(self.src(src)).relu_()
+        return self.out(self.hidden(hidden).relu_()).squeeze(2)
+
+
+class _LogScale(torch.nn.Module):
+    """Brings each statistic to a range of a few units: `weight * log(1 + gain * value)`."""
+
+    gain: Tensor
+    weight: Tensor
+
+    def __init__(self, names: list[str], span: float) -> None:
+        super().__init__()
+        scales = [_scale(name, span) for name in names]
+        self.register_buffer("gain", torch.tensor([gain for gain, _ in scales]))
+        self.register_buffer("weight", torch.tensor([weight for _, weight in scales]))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values * self.gain).log1p_().mul_(self.weight)
+
+
+def _scale(name: str, span: float) -> tuple[float, float]:
+    if name.endswith(("gap", "age")):
+        return 1.0, 4 / math.log1p(span)
+    if "feature" in name or "rhythm" in name:  # So small a gain leaves a signed value linear.
+        return 1e-4, 1e4
+    if name.endswith(("recent", "walk", "share", "rare")):
+        return 100.0, 0.5
+    if "decayed" in name:
+        return 10.0, 0.4
+    return (
+        (1.0, 0.5) if name.endswith(("count", "times", "since", "degree", "step")) else (1.0, 1.5)
+    )

@@ -1,0 +1,101 @@
+"""The one routine that moves a model along a stream, in training, evaluation and serving."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyg_tnsf.history.log import Log
+from pyg_tnsf.loader.inputs import Inputs, Needs, Step
+from pyg_tnsf.loader.nested import map_tensors
+from pyg_tnsf.models.base import LinkModel
+from pyg_tnsf.nn.node_state import NodeState
+
+
+class Stream:
+    """Keeps a model's memory at the right point of a log.
+
+    Memory advances in steps of `step_size` events, counted from the log's start. A step's end
+    moves on to the end of its timestamp, and a query sees the steps that ended strictly before
+    its time. So ties cannot leak, and no score depends on how calls were cut.
+    """
+
+    def __init__(
+        self, model: LinkModel, needs: Needs, log: Log, step_size: int, device: torch.device
+    ) -> None:
+        self.model, self.needs, self.log = model, needs, log
+        self.step_size, self.device = step_size, device
+        self.position = 0  # how many events are in memory
+        self._undo: Callable[[], None] | None = None
+        self._undo_length = 0
+
+    def on(self, log: Log) -> "Stream":
+        """The same model at the start of another log, with its memory cleared."""
+        self.model.reset_state()
+        return Stream(self.model, self.needs, log, self.step_size, self.device)
+
+    def score(self, inputs: Inputs) -> Tensor:
+        self.seek(inputs.visible)
+        return self.model(self._on_device(inputs))
+
+    def embed(self, inputs: Inputs) -> Tensor:
+        """The embeddings of the rows' first sources."""
+        self.seek(inputs.visible)
+        inputs = self._on_device(inputs)
+        return self.model.embed(inputs.nodes).index_select(0, inputs.src[:, 0])
+
+    def seek(self, visible: int) -> None:
+        """Brings memory to what a query may see when `visible` events precede it."""
+        if not self.model.has_memory:
+            return
+        target = self._step_end(visible // self.step_size)
+        if self._undo and (target < self.position or len(self.log) > self._undo_length):
+            self._undo()
+        if target < self.position:
+            self.model.reset_state()
+            self.position = 0
+        while self.position < target:
+            self._take_step(self._step_end(self.position // self.step_size + 1))
+
+    def _step_end(self, index: int) -> int:
+        t = self.log.t
+        return int(t.searchsorted(t[index * self.step_size - 1], "right")) if index else 0
+
+    @torch.no_grad()
+    def _take_step(self, end: int) -> None:
+        log, events = self.log, np.arange(self.position, end)
+        src, dst = log.src[events], log.dst[events]
+        msg = np.empty((len(events), 0), np.float32)
+        if self.needs.edge_features:
+            msg = log.edge_features(events)
+        parts = src, dst, log.t[events], msg, log.keys(src), log.keys(dst)
+        step = Step(*(torch.from_numpy(part).to(self.device) for part in parts))
+        if end == len(log):  # Its last timestamp may yet be asked about, or gain events.
+            self._remember(torch.cat([step.src, step.dst]).unique())
+        self.model.update_state(step)
+        self.position = end
+
+    def _remember(self, n_id: Tensor) -> None:
+        """Prepares to take back a step of these nodes."""
+        rows, whole, position = [], [], self.position
+        for module in self.model.modules():
+            for name, buffer in module.named_buffers(recurse=False):
+                if isinstance(module, NodeState) and name in module.fills:
+                    rows.append((module, name, module.read(name, n_id)))
+                else:
+                    whole.append((module, name, buffer.clone()))
+
+        def undo() -> None:
+            for module, name, saved in rows:
+                getattr(module, name)[n_id] = saved
+            for module, name, saved in whole:
+                setattr(module, name, saved)
+            self.position, self._undo = position, None
+
+        self._undo, self._undo_length = undo, len(self.log)
+
+    def _on_device(self, inputs: Inputs) -> Inputs:
+        if self.device.type == "cpu":
+            return inputs
+        return map_tensors(inputs, lambda tensor: tensor.to(self.device))

@@ -1,0 +1,23 @@
+"""From two embeddings to a logit."""
+
+import torch
+from torch import Tensor
+from torch.nn import Linear
+
+
+class LinkDecoder(torch.nn.Module):
+    """A two-layer network over both embeddings and their product.
+
+    The first layer is split, so a source's part is computed once for all its candidates.
+    """
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.src = Linear(dim, dim)
+        self.dst = Linear(dim, dim, bias=False)
+        self.product = Linear(dim, dim, bias=False)
+        self.out = Linear(dim, 1)
+
+    def forward(self, src: Tensor, dst: Tensor) -> Tensor:
+        hidden = self.dst(dst) + self.product(src * dst) + self.src(src)
+        return self.out(hidden.relu_()).squeeze(-1)

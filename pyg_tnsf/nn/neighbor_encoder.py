@@ -1,0 +1,45 @@
+"""Layers of temporal attention over a neighbourhood."""
+
+import torch
+from torch import Tensor
+
+from pyg_tnsf.loader.inputs import Neighbors
+from pyg_tnsf.nn.attention import TemporalAttention
+from pyg_tnsf.nn.time_code import TimeCode
+
+
+class NeighborEncoder(torch.nn.Module):
+    """Embeds each (node, time) from its neighbours' states, time gaps and edge features."""
+
+    def __init__(
+        self,
+        state_dim: int,
+        msg_dim: int,
+        dim: int,
+        layers: int,
+        heads: int,
+        dropout: float,
+        span: float,
+        time_dim: int,
+    ) -> None:
+        super().__init__()
+        self.time_code = TimeCode(time_dim, span)
+        self.layers = torch.nn.ModuleList(
+            TemporalAttention(
+                width, [d for d in (width, time_dim, msg_dim) if d], dim, heads, dropout
+            )
+            for width in [state_dim] + [dim] * (layers - 1)
+        )
+
+    def forward(self, state: Tensor, neighbors: Neighbors) -> Tensor:
+        """`state` has a row for each of `Nodes.n_id`."""
+        time = self.time_code(neighbors.gap)
+        z, index = state.index_select(0, neighbors.center), neighbors.node
+        # Each layer drops the outermost hop, which the layers above it no longer read.
+        for layer, rows in zip(self.layers, reversed(neighbors.ends), strict=True):
+            index = index[:rows]
+            around = state.index_select(0, index.reshape(-1)).unflatten(0, index.shape)
+            parts = [part for part in (around, time[:rows], neighbors.msg[:rows]) if part.size(2)]
+            z = state = layer(z[:rows], parts, neighbors.mask[:rows])
+            index = neighbors.child
+        return z

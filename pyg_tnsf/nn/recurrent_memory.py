@@ -1,0 +1,66 @@
+"""The learned memory of the built-in models."""
+
+import torch
+from torch import Tensor
+
+from pyg_tnsf.nn.node_state import NodeState
+from pyg_tnsf.nn.time_code import TimeCode
+
+
+class RecurrentMemory(NodeState):
+    """A state per node, which a recurrent cell updates from the node's last event in each step.
+
+    It keeps the inputs of each node's latest update beside the result. Training repeats that
+    update for the nodes being scored, which is how the cell gets its gradient; every other read
+    is a table lookup.
+    """
+
+    state: Tensor
+    last_update: Tensor
+    inputs: Tensor
+
+    def __init__(
+        self,
+        dim: int,
+        msg_dim: int,
+        time_dim: int,
+        span: float,
+        cell: type[torch.nn.GRUCell | torch.nn.RNNCell] = torch.nn.GRUCell,
+    ) -> None:
+        super().__init__()
+        self.dim = dim
+        self.time_code = TimeCode(time_dim, span)
+        # The node's own state reaches the cell as its hidden state, so the message omits it.
+        self.cell = cell(dim + msg_dim + time_dim, dim)
+        self.register_rows("state", 0, dim)
+        self.register_rows("last_update", 0, dtype=torch.float64, fill=-torch.inf)
+        self.register_rows("inputs", 0, 2 * dim + msg_dim + 1)  # own state, partner, msg, gap
+
+    def forward(self, n_id: Tensor, num_learning: int) -> Tensor:
+        """The nodes' states; in training the first `num_learning` carry gradients."""
+        if not (self.training and torch.is_grad_enabled()):
+            return self.read("state", n_id)
+        learning = n_id[:num_learning]
+        seen = self.read("last_update", learning).isfinite().unsqueeze(1)
+        state = self._updated(self.read("inputs", learning)) * seen
+        return torch.cat([state, self.read("state", n_id[num_learning:])])
+
+    def update_state(self, src: Tensor, dst: Tensor, t: Tensor, msg: Tensor) -> None:
+        """One step. Each node hears its partner's state from before the step."""
+        ends = torch.stack([src, dst], dim=1).view(-1)
+        n_id, local = ends.unique(return_inverse=True)
+        last = torch.empty_like(n_id).scatter_reduce_(
+            0, local, torch.arange(len(ends), device=ends.device), "amax", include_self=False
+        )
+        self.grow(int(n_id[-1]) + 1)
+        own, now = self.state.index_select(0, n_id), t[last >> 1]
+        gap = (now - self.last_update[n_id]).nan_to_num_(posinf=0.0).float().unsqueeze(1)
+        partner = own.index_select(0, local[last ^ 1])
+        inputs = torch.cat([own, partner, msg.index_select(0, last >> 1), gap], dim=1)
+        self.state.index_copy_(0, n_id, self._updated(inputs))
+        self.inputs.index_copy_(0, n_id, inputs)
+        self.last_update.index_copy_(0, n_id, now)
+
+    def _updated(self, inputs: Tensor) -> Tensor:
+        message = torch.cat([inputs[:, self.dim : -1], self.time_code(inputs[:, -1])], dim=1)
+        return self.cell(message, inputs[:, : self.dim])

@@ -1,0 +1,229 @@
+"""A trained model that goes on with its stream."""
+
+import copy
+import threading
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from pyg_tnsf import storage
+from pyg_tnsf.data.schema import Schema
+from pyg_tnsf.evaluation.summary import evaluate
+from pyg_tnsf.evaluation.task import Split
+from pyg_tnsf.models.base import LinkModel
+from pyg_tnsf.models.stream import Stream
+from pyg_tnsf.serving.live import LiveStream
+from pyg_tnsf.serving.saving import pack_stream, unpack_stream
+from pyg_tnsf.training.settings import Settings, choose_device
+
+_TOP_K_SCORES = 1 << 20  # scores held at a time
+
+
+class Predictor:
+    """Scores links, in the user's own ids and times. `fit` and `Predictor.load` make one.
+
+    A score at time t uses exactly the observed events strictly before t. Every method takes
+    scalars or array-likes, and a scalar goes with each entry of the others. Reads change nothing.
+    All methods are safe to call from several threads.
+
+    Attributes:
+        metrics: The figures of the run that trained it, as in `metrics.json`.
+        schema: How the log was read: its ids, clock and features.
+    """
+
+    def __init__(
+        self,
+        stream: Stream,
+        schema: Schema,
+        last_time: int | float,
+        trained: np.ndarray,
+        metrics: dict[str, Any],
+    ) -> None:
+        self.schema, self.metrics = schema, metrics
+        self._live = LiveStream(stream)
+        self._last_time, self._trained = last_time, trained
+        self._lock = threading.RLock()
+
+    @property
+    def model(self) -> LinkModel:
+        return self._live.stream.model
+
+    @property
+    def num_events(self) -> int:
+        return len(self._live.log)
+
+    @property
+    def last_time(self) -> Any:
+        """The time of the latest observed event."""
+        if self.schema.ticks_per_second == 1:
+            return self._last_time
+        return pd.Timestamp(self._last_time, unit="us", tz="UTC")
+
+    def observe(self, src: Any, dst: Any, t: Any, msg: Any = None) -> None:
+        """Takes in new events, in any order: all of them or, after an error, none.
+
+        None may be older than the latest one observed. `msg` has the events' features, if the log
+        has any, as they stand in the log.
+        """
+        with self._lock:
+            src, dst, fresh = self.schema.nodes.lookup(src, dst)
+            src, dst, t = _same_length(src=src, dst=dst, t=self.schema.encode_times(t))
+            if len(t) == 0:
+                return
+            msg = self.schema.encode_features(msg, len(t))
+            if len(t) > 1:
+                order = np.argsort(t, kind="stable")
+                src, dst, t, msg = src[order], dst[order], t[order], msg[order]
+            clock = self._clock(t, "a late event cannot be observed")
+            self._live.append(src, dst, clock, msg, self.schema.nodes.keys(fresh))
+            self.schema.nodes.add(fresh)
+            self._last_time = t[-1].item()
+
+    def score(self, src: Any, dst: Any, t: Any) -> np.ndarray:
+        """A score for each link `(src, dst)` at time `t`: the higher, the likelier."""
+        with self._lock:
+            src, dst, fresh = self.schema.nodes.lookup(src, dst)
+            src, dst, t = _same_length(src=src, dst=dst, t=self._query_times(t))
+            return self._live.score(src, dst[:, None], t, self.schema.nodes.keys(fresh))[:, 0]
+
+    def top_k(
+        self, src: Any, t: Any = None, k: int = 10, candidates: Any = None, new_only: bool = False
+    ) -> pd.DataFrame:
+        """The `k` likeliest destinations of each source: columns `src`, `rank`, `dst`, `score`.
+
+        Args:
+            t: By default, just after the latest observed event.
+            candidates: The destinations to choose from; by default all that have been observed.
+            new_only: Leave out those that the source has linked to before `t`.
+        """
+        if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
+            raise ValueError(f"k must be a positive integer, not {k!r}")
+        with self._lock:
+            nodes, log = self.schema.nodes, self._live.log
+            src, pool, fresh = nodes.lookup(src, [] if candidates is None else candidates)
+            src, t = _same_length(src=src, t=self._query_times(t))
+            pool = self._live.destinations if candidates is None else np.unique(pool)
+            keys, found = nodes.keys(fresh), [(np.empty(0, np.int64),) * 3 + (np.empty(0),)]
+            height = max(_TOP_K_SCORES // max(len(pool), 1), 1)
+            for start in range(0, len(src) if len(pool) else 0, height):
+                sources, times = src[start : start + height], t[start : start + height]
+                grid = np.broadcast_to(pool, (len(sources), len(pool)))
+                rows = self._live.score(sources, grid, times, keys)
+                for source, time, scores in zip(sources, times, rows, strict=True):
+                    dst = pool
+                    if new_only:
+                        new = ~np.isin(pool, log.destinations_of(source, int(log.visible(time))))
+                        dst, scores = pool[new], scores[new]
+                    best = _best(scores, k)
+                    ranks = np.arange(1, len(best) + 1)
+                    found.append((np.full(len(best), source), ranks, dst[best], scores[best]))
+            src, rank, dst, score = map(np.concatenate, zip(*found, strict=True))
+            src, dst = nodes.decode(src, fresh), nodes.decode(dst, fresh)
+        return pd.DataFrame({"src": src, "rank": rank, "dst": dst, "score": score})
+
+    def embed(self, node: Any, t: Any = None, side: str = "src") -> np.ndarray:
+        """Node embeddings `[n, D]` at `t`. In a bipartite log, `side` says whose ids these are."""
+        if side not in ("src", "dst"):
+            raise ValueError(f"side must be 'src' or 'dst', not {side!r}")
+        with self._lock:
+            src, dst, fresh = self.schema.nodes.lookup(
+                *((node, []) if side == "src" else ([], node))
+            )
+            node, t = _same_length(node=src if side == "src" else dst, t=self._query_times(t))
+            keys = self.schema.nodes.keys(fresh)
+            if len(node) == 0:  # One real row shows the width.
+                return self._live.embed(np.zeros(1, np.int64), self._query_times(None), keys)[:0]
+            return self._live.embed(node, t, keys)
+
+    def evaluate(
+        self, src: Any, dst: Any, t: Any, msg: Any = None, **options: Any
+    ) -> dict[str, Any]:
+        """The protocol's figures on later events, under `"test"`. They are not observed.
+
+        `options` are `visibility`, `rank_queries` and `rank_candidates`, as for `fit`.
+        """
+        if unknown := options.keys() - {"visibility", "rank_queries", "rank_candidates"}:
+            raise ValueError(f"{min(unknown)} is not an option of evaluate")
+        settings = Settings(**{name: value for name, value in options.items() if value is not None})
+        with self._lock:
+            later = self._unpack(copy.deepcopy(self._pack()), self.model, self._live.stream.device)
+        start = later.num_events
+        later.observe(src, dst, t, msg)
+        if later.num_events == start:
+            raise ValueError("there are no events to evaluate")
+        stream, split = later._live.stream, Split("test", start, later.num_events)
+        ranking = settings.rank_queries, settings.rank_candidates
+        figures = evaluate(stream, [split], self._trained, settings.visibility, *ranking)
+        return figures | {"events": {"test": split.end - start}, "config": self.metrics["config"]}
+
+    def save(self, path: storage.StrPath) -> None:
+        """Writes everything to one file at exactly `path`, whole or not at all."""
+        with self._lock:
+            storage.save(path, "predictor", self._pack())
+
+    @classmethod
+    def load(
+        cls,
+        path: storage.StrPath,
+        device: str | torch.device | None = None,
+        model: LinkModel | None = None,
+    ) -> "Predictor":
+        """Reads a saved predictor, running no code from the file.
+
+        For a model of your own, pass a new object of its class as `model`.
+        """
+        return cls._unpack(storage.load(path, "predictor"), model, choose_device(device))
+
+    def __repr__(self) -> str:
+        sizes = f"{self.num_events:,} events, {len(self.schema.nodes):,} nodes"
+        return f"Predictor({self.metrics['config']['model']}, {sizes}, up to {self.last_time})"
+
+    def _pack(self) -> dict[str, Any]:
+        self._live.settle()
+        return {
+            "stream": pack_stream(self._live.stream),
+            "schema": self.schema.to_dict(),
+            "last_time": self._last_time,
+            "trained": torch.from_numpy(self._trained),
+            "metrics": self.metrics,
+        }
+
+    @classmethod
+    def _unpack(
+        cls, saved: dict[str, Any], model: LinkModel | None, device: torch.device
+    ) -> "Predictor":
+        schema = Schema.from_dict(saved["schema"])
+        stream = unpack_stream(saved["stream"], schema.nodes.keys(), model, device)
+        return cls(stream, schema, saved["last_time"], saved["trained"].numpy(), saved["metrics"])
+
+    def _query_times(self, t: Any) -> np.ndarray:
+        if t is None:  # One typical gap on, which is the clock's unit.
+            return self._live.log.t[-1:] + 1
+        return self._clock(self.schema.encode_times(t), "the state has already seen its future")
+
+    def _clock(self, t: np.ndarray, refusal: str) -> np.ndarray:
+        if len(t) and (earliest := t.min().item()) < self._last_time:
+            times = map(self.schema.format_time, (earliest, self._last_time))
+            raise ValueError(
+                "time {} is before the latest observed event, at {}: ".format(*times) + refusal
+            )
+        # Rounding must not put a time back before the last one.
+        return np.maximum(self._live.log.profile.clock(t), self._live.log.t[-1])
+
+
+def _same_length(**arrays: np.ndarray) -> list[np.ndarray]:
+    lengths = {len(array) for array in arrays.values()} - {1}
+    if len(lengths) > 1:
+        found = ", ".join(f"{name} has {len(array)}" for name, array in arrays.items())
+        raise ValueError(f"the arguments differ in length: {found}")
+    length = lengths.pop() if lengths else 1
+    return [array if len(array) == length else array.repeat(length) for array in arrays.values()]
+
+
+def _best(scores: np.ndarray, k: int) -> np.ndarray:
+    """The places of the `k` highest scores, highest first; ties go to the earlier place."""
+    floor = np.partition(scores, -k)[-k] if len(scores) > k else -np.inf
+    places = np.flatnonzero(scores >= floor)
+    return places[np.argsort(-scores[places], kind="stable")[:k]]

@@ -1,0 +1,40 @@
+"""Runs a trainer to its end, in view and with checkpoints."""
+
+from typing import Any
+
+from rich.console import Console
+from rich.progress import Progress
+
+from pyg_tnsf import storage
+from pyg_tnsf.training.trainer import Trainer
+
+
+def run(
+    trainer: Trainer,
+    identity: dict[str, Any],
+    checkpoint: storage.StrPath | None,
+    resume: bool,
+    show: bool,
+) -> None:
+    """Trains until the trainer stops, then restores its best weights.
+
+    `identity` is all that decides the result. A checkpoint resumes only a run with the same one.
+    """
+    if resume and checkpoint:
+        saved = storage.load(checkpoint, "checkpoint")
+        if changed := [name for name in identity if saved["identity"].get(name) != identity[name]]:
+            raise ValueError(f"{checkpoint} is from a run with other {', '.join(changed)}")
+        trainer.load_state_dict(saved["trainer"])
+    console = Console(stderr=True, quiet=not show, highlight=False)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        bar = progress.add_task("", total=len(trainer.batches))
+        while not trainer.finished:
+            title = f"epoch {len(trainer.curves) + 1}"
+            progress.reset(bar, description=title)
+            epoch = trainer.run_epoch(lambda: progress.advance(bar))
+            if checkpoint:
+                content = {"identity": identity, "trainer": trainer.state_dict()}
+                storage.save(checkpoint, "checkpoint", content)
+            figures = f"loss {epoch['loss']:.4f}  validation {100 * epoch['score']:.2f}"
+            console.print(f"{title:<9} {figures}  {epoch['seconds']:.1f} s")
+    trainer.restore_best()

@@ -1,0 +1,151 @@
+"""How a run trains and evaluates."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from pyg_tnsf.evaluation.ranking import MAX_CANDIDATES
+from pyg_tnsf.evaluation.task import VISIBILITIES
+from pyg_tnsf.loader.inputs import Needs
+from pyg_tnsf.models.base import LinkModel
+from pyg_tnsf.models.registry import check_type
+from pyg_tnsf.transforms.hybrid import DEFAULT_GAMMA
+
+_CHOICES = {
+    "negatives": ("random", "hybrid"),
+    "loss": ("bce", "softmax"),
+    "schedule": ("constant", "one_cycle"),
+    "stop_on": ("all", "rnd"),
+    "visibility": VISIBILITIES,
+}
+_AT_LEAST_ONE = ("num_negatives", "epochs", "patience", "batch_size", "rank_candidates")
+_SHARES = ("gamma", "past_share", "val_ratio", "test_ratio", "hold_out_nodes")
+# Settings that mean something only under one choice of another.
+_ONLY_WITH = {
+    "gamma": ("negatives", "hybrid"),
+    "same_source": ("negatives", "hybrid"),
+    "per_time": ("negatives", "hybrid"),
+    "calibration": ("loss", "softmax"),
+    "past_share": ("negatives", "hybrid"),
+    "shared": ("loss", "softmax"),
+    "correction": ("loss", "softmax"),
+    "temperature": ("loss", "softmax"),
+}
+_OBJECTIVE = ("negatives", "num_negatives", "loss", "lr", "weight_decay", "schedule", *_ONLY_WITH)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The keyword arguments of `fit`. A model's `recipe` replaces some of these defaults."""
+
+    val_ratio: float = 0.15
+    test_ratio: float = 0.15
+    hold_out_nodes: float = 0.0
+    visibility: str = "event"
+    rank_queries: int | str | None = None
+    rank_candidates: int = MAX_CANDIDATES
+
+    negatives: str | Callable = "hybrid"
+    num_negatives: int = 1
+    gamma: float = DEFAULT_GAMMA
+    same_source: bool = False
+    per_time: bool = False
+    loss: str = "softmax"
+    shared: bool = True
+    correction: bool = False
+    temperature: float = 1.0
+    calibration: float = 0.0
+    past_share: float = 0.03
+
+    epochs: int = 50
+    patience: int = 5
+    stop_on: str = "all"
+    batch_size: int = 200
+    shuffle: bool = False
+    lr: float = 1e-3
+    weight_decay: float = 0.0
+    schedule: str = "constant"
+    seed: int = 0
+    device: str | None = None
+    prefetch: bool | None = None
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            check_type(field.name, getattr(self, field.name), field.type)
+        for name, choices in _CHOICES.items():
+            if isinstance(value := getattr(self, name), str):
+                self._require(name, value in choices, f"one of {', '.join(choices)}")
+        for name in _AT_LEAST_ONE:
+            self._require(name, getattr(self, name) >= 1, "at least 1")
+        for name in _SHARES:
+            self._require(name, 0 <= getattr(self, name) <= 1, "in [0, 1]")
+        for name in ("lr", "temperature"):
+            self._require(name, 0 < getattr(self, name) < math.inf, "positive")
+        for name in ("weight_decay", "seed", "calibration"):
+            self._require(name, 0 <= getattr(self, name) < 2**63, "zero or more")
+        count = self.rank_queries
+        is_count = isinstance(count, int) and count >= 1
+        self._require("rank_queries", is_count or count in (None, "all"), "at least 1, or 'all'")
+
+    def _require(self, name: str, holds: bool, wanted: str) -> None:
+        if not holds:
+            raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}")
+
+    @classmethod
+    def names(cls) -> set[str]:
+        return {field.name for field in dataclasses.fields(cls)}
+
+    @classmethod
+    def for_model(cls, model: LinkModel, given: dict[str, Any]) -> "Settings":
+        """The caller's settings over the model's recipe."""
+        defaults = dict(model.recipe)
+        if given.get("negatives") == "random":
+            # The set-up of the published tables: they choose their epoch on rnd AP.
+            defaults["stop_on"] = "rnd"
+            if given.get("loss") == "bce":
+                defaults["num_negatives"] = 1
+        return cls(**defaults | given)
+
+    def check_applies(self, model: LinkModel, needs: Needs, given: dict[str, Any]) -> None:
+        """Refuses a given setting that could have no effect, on a model that has been set up."""
+        for name, (other, choice) in _ONLY_WITH.items():
+            if name in given and getattr(self, other) != choice:
+                raise ValueError(f"{name} applies only with {other}={choice!r}")
+        if callable(self.negatives) and "num_negatives" in given:
+            raise ValueError("give num_negatives to your own sampler, not to fit")
+        if not list(model.parameters()) and (unused := [n for n in _OBJECTIVE if n in given]):
+            raise ValueError(f"{unused[0]} does not apply: this model has nothing to train")
+        if self.shuffle and (model.has_memory or needs.neighbors):
+            raise ValueError("shuffle needs a model with no memory and no neighbour lookups")
+
+    @property
+    def draws_past_pairs(self) -> bool:
+        return (
+            self.loss == "softmax"
+            and self.negatives == "hybrid"
+            and self.calibration * self.past_share > 0
+        )
+
+    def describe(self) -> dict[str, Any]:
+        """As plain data, with None for what does not apply."""
+        values = {name: getattr(self, name) for name in sorted(self.names())}
+        if callable(self.negatives):
+            sampler = getattr(self.negatives, "func", self.negatives)
+            values["negatives"] = getattr(sampler, "__name__", type(sampler).__name__)
+        unused = [n for n, (other, choice) in _ONLY_WITH.items() if values[other] != choice]
+        return values | dict.fromkeys(unused)
+
+
+def choose_device(name: str | torch.device | None) -> torch.device:
+    if name is None:
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    kind, _, index = str(name).partition(":")
+    if kind not in ("cpu", "cuda") or (index and not index.isdecimal()):
+        raise ValueError(f"device must be cpu, cuda or cuda:N, not {name!r}")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise ValueError(f"device {name} is not available: torch finds no such GPU")
+    return torch.device(name)

@@ -1,0 +1,148 @@
+"""The training loop."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyg_tnsf.evaluation.evaluator import Evaluator
+from pyg_tnsf.evaluation.negatives import KINDS
+from pyg_tnsf.evaluation.ranking import RankingPlan
+from pyg_tnsf.evaluation.task import Split
+from pyg_tnsf.history.log import Log
+from pyg_tnsf.loader.async_loader import AsyncLoader
+from pyg_tnsf.loader.nested import map_tensors
+from pyg_tnsf.loader.training import Batch, TrainingBatches
+from pyg_tnsf.models.stream import Stream
+from pyg_tnsf.nn.optim import Adam
+from pyg_tnsf.training.objective import Objective, create_samplers
+from pyg_tnsf.training.settings import Settings
+
+# Enough to tell epochs apart, at a small part of an epoch's cost.
+_EPOCH_RANKING = RankingPlan(budget=0, queries=1000, candidates=100)
+_CHECK_EVERY = 32  # batches between looks at the loss, since each look waits for the device
+_WARM_UP = 0.15
+
+
+class Trainer:
+    """Trains a stream's model epoch by epoch, and keeps the weights that validate best."""
+
+    def __init__(self, stream: Stream, train: Log, val: Split, settings: Settings) -> None:
+        self.stream, self.model, self.train_log, self.settings = (
+            stream,
+            stream.model,
+            train,
+            settings,
+        )
+        samplers = create_samplers(train, settings)
+        self.batches = TrainingBatches(
+            train, stream.needs, samplers, settings.batch_size, settings.seed, settings.shuffle
+        )
+        self.objective = Objective(settings)
+        self.optimizer = Adam(
+            self.model.parameters(), lr=settings.lr, weight_decay=settings.weight_decay
+        )
+        plan = _EPOCH_RANKING if settings.stop_on == "all" else None
+        self.validator = Evaluator(stream.log, {val: plan}, settings.visibility)
+        self.curves: list[dict[str, Any]] = []
+        self.best_weights: dict[str, Tensor] = {}
+
+    @property
+    def best_epoch(self) -> int:
+        """Counted from 1; 0 before the first."""
+        scores = [-math.inf] + [epoch["score"] for epoch in self.curves]
+        return scores.index(max(scores))
+
+    @property
+    def finished(self) -> bool:
+        done = len(self.curves)
+        return done >= self.settings.epochs or done - self.best_epoch >= self.settings.patience
+
+    def run_epoch(self, on_batch: Callable[[], None] = lambda: None) -> dict[str, Any]:
+        """Trains and validates once, and returns the epoch's point on the learning curves."""
+        started = time.perf_counter()
+        loss = self.train(len(self.curves), on_batch)
+        seconds = time.perf_counter() - started
+        measures = self.validate()
+        chosen = list(measures.values()) if self.settings.stop_on == "all" else [measures["rnd"]]
+        score = float(np.mean([value for value in chosen if value is not None]))
+        self.curves.append({"loss": loss, "seconds": seconds, "score": score, **measures})
+        if self.best_epoch == len(self.curves):
+            self.best_weights = self.weights()
+        return self.curves[-1]
+
+    def train(self, epoch: int, on_batch: Callable[[], None] = lambda: None) -> float:
+        """One pass over the training events. Returns the mean loss."""
+        torch.manual_seed(int(np.random.default_rng([self.settings.seed, epoch]).integers(2**62)))
+        stream = self.stream.on(self.train_log)
+        self.model.train()
+        total = torch.zeros((), device=stream.device)
+        for index, batch in enumerate(self._loader(epoch)):
+            self._set_rate((epoch + (index + 0.5) / len(self.batches)) / self.settings.epochs)
+            loss = self.objective(stream.score(batch.inputs), batch)
+            self.optimizer.zero_grad()
+            loss.backward()
+            self.optimizer.step()
+            total += loss.detach()
+            if (
+                index % _CHECK_EVERY == 0 or index == len(self.batches) - 1
+            ) and not total.isfinite():
+                raise FloatingPointError(
+                    f"the loss is not finite, in epoch {epoch + 1} by batch {index + 1}; "
+                    f"try a learning rate below {self.settings.lr:g}"
+                )
+            on_batch()
+        return float(total) / len(self.batches)
+
+    def validate(self) -> dict[str, float | None]:
+        """AP under each kind of negative and, if it counts, MRR."""
+        (figures,) = self.validator.run({"the model": self.stream.on(self.stream.log)})[
+            "the model"
+        ].values()
+        measures = {kind: figures["transductive"][kind]["ap"] for kind in KINDS}
+        return measures | ({"mrr": figures["ranking"]["mrr"]} if "ranking" in figures else {})
+
+    def weights(self) -> dict[str, Tensor]:
+        self.model.reset_state()  # Memory is rebuilt from the events, so it need not be kept.
+        return {name: value.clone() for name, value in self.model.state_dict().items()}
+
+    def restore_best(self) -> None:
+        self.model.load_state_dict(self.best_weights)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "curves": self.curves,
+            "weights": self.weights(),
+            "best_weights": self.best_weights,
+            "optimizer": self.optimizer.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.model.load_state_dict(state["weights"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.curves, self.best_weights = state["curves"], state["best_weights"]
+
+    def _loader(self, epoch: int) -> Iterable[Batch]:
+        batches, device, prefetch = (
+            self.batches.epoch(epoch),
+            self.stream.device,
+            self.settings.prefetch,
+        )
+        if prefetch is None:  # A worker helps only if it does not take a core from torch.
+            prefetch = device.type != "cpu" or (os.cpu_count() or 1) > torch.get_num_threads()
+        if prefetch:
+            return AsyncLoader(batches, device)
+        if device.type == "cpu":
+            return batches
+        return (map_tensors(batch, lambda tensor: tensor.to(device)) for batch in batches)
+
+    def _set_rate(self, progress: float) -> None:
+        if self.settings.schedule == "one_cycle":
+            cooled = max(progress - _WARM_UP, 0) / (1 - _WARM_UP)
+            factor = min(progress / _WARM_UP, 1) * (1 + math.cos(math.pi * cooled)) / 2
+            self.optimizer.param_groups[0]["lr"] = self.settings.lr * factor

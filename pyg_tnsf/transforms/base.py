@@ -1,0 +1,66 @@
+"""The extension point for negative samplers."""
+
+from abc import abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch_geometric.data import TemporalData
+from torch_geometric.transforms import BaseTransform
+
+
+class Negatives(NamedTuple):
+    """K negatives for each of B positives. They take their positive's time."""
+
+    src: np.ndarray  # [B, K]
+    dst: np.ndarray  # [B, K]
+    mask: np.ndarray | None = None  # [B, K], False where no negative exists
+    log_prob: np.ndarray | None = None  # [B, K], of the proposal
+
+    def filled(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The four parts, checked, with defaults for those that a sampler left out."""
+        src, dst = np.asarray(self.src, np.int64), np.asarray(self.dst, np.int64)
+        mask = np.ones(dst.shape, bool) if self.mask is None else np.asarray(self.mask, bool)
+        log_prob = np.zeros(dst.shape) if self.log_prob is None else np.asarray(self.log_prob)
+        if dst.ndim != 2 or not src.shape == dst.shape == mask.shape == log_prob.shape:
+            raise ValueError("a sampler's src, dst, mask and log_prob must all have shape [B, K]")
+        if dst.size and min(src.min(), dst.min()) < 0:
+            raise ValueError("a sampler returned a negative node id")
+        return src, dst, mask, log_prob.astype(np.float32, copy=False)
+
+
+class NegativeSampler(BaseTransform):
+    """A transform that adds negatives to a batch of events. A subclass writes `sample`.
+
+    The batch gains `neg_src`, `neg_dst`, `neg_mask` and `neg_log_prob`, each flat with B·K
+    entries, a positive's K together. Its `n_id` covers them.
+
+    Args:
+        data: The events whose nodes and past the negatives come from.
+        num_negatives: K, the negatives per positive.
+        seed: By default it is drawn from torch's generator, so `torch.manual_seed` fixes it.
+    """
+
+    def __init__(self, data: TemporalData, num_negatives: int = 1, seed: int | None = None) -> None:
+        if not isinstance(num_negatives, int) or num_negatives < 1:
+            raise ValueError(f"num_negatives must be a positive integer, not {num_negatives!r}")
+        if data.num_events == 0:
+            raise ValueError("negatives cannot be drawn from a log with no events")
+        self.data = data
+        self.num_negatives = num_negatives
+        self.rng = np.random.default_rng(int(torch.randint(2**62, ())) if seed is None else seed)
+
+    @abstractmethod
+    def sample(
+        self, src: np.ndarray, dst: np.ndarray, t: np.ndarray, rng: np.random.Generator
+    ) -> Negatives:
+        """Negatives for these positives, with all randomness from `rng`."""
+
+    def forward(self, batch: TemporalData) -> TemporalData:
+        src, dst = batch.src.long().numpy(force=True), batch.dst.long().numpy(force=True)
+        parts = self.sample(src, dst, batch.t.numpy(force=True), self.rng).filled()
+        for name, part in zip(Negatives._fields, parts, strict=True):
+            batch[f"neg_{name}"] = torch.from_numpy(part.ravel()).to(batch.src.device)
+        ids = np.sort(np.concatenate([src, dst, parts[0].ravel(), parts[1].ravel()]))
+        batch.n_id = torch.from_numpy(ids).unique_consecutive().to(batch.src.device)
+        return batch

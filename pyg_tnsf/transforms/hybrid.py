@@ -1,0 +1,216 @@
+"""ATNSF's sampler."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from torch_geometric.data import TemporalData
+
+from pyg_tnsf.history.arrays import compiled
+from pyg_tnsf.history.distinct_pairs import DistinctPairs, count_below, nth_free
+from pyg_tnsf.transforms.base import Negatives, NegativeSampler
+
+DEFAULT_GAMMA = 0.9
+
+
+class _Pool(NamedTuple):
+    """The distinct pairs, laid out so that a draw's hard candidates are one range of places."""
+
+    codes: np.ndarray  # by place
+    births: np.ndarray  # by place, the pair's number in order of first event
+    source_starts: np.ndarray  # each source's first place, in same-source mode
+    sorted_codes: np.ndarray
+    place_of_sorted_code: np.ndarray
+    num_sources: int
+    num_destinations: int
+
+
+class HybridNegativeSampler(NegativeSampler):
+    """Mixes random negatives with hard ones from the past (ATNSF, Algorithm 1).
+
+    Hard negatives are distinct pairs seen strictly before the batch's first time, drawn without
+    replacement. Random ones come from real sources × real destinations, and fill in when the
+    past is short. The batch's own pairs are in neither pool. Where no negative exists at all,
+    `neg_mask` is False.
+
+    Args:
+        data: The events, in any order. Those at or after a batch's first time are never hard.
+        gamma: The share of random negatives.
+        num_negatives: K, the negatives per positive.
+        same_source: Keep each positive's source, and draw from its own past partners.
+        per_time: Treat each timestamp as a batch of its own, as ranking does.
+        seed: By default it is drawn from torch's generator.
+    """
+
+    def __init__(
+        self,
+        data: TemporalData,
+        gamma: float = DEFAULT_GAMMA,
+        num_negatives: int = 1,
+        same_source: bool = False,
+        per_time: bool = False,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(data, num_negatives, seed)
+        if not 0 <= gamma <= 1:
+            raise ValueError(f"gamma is the share of random negatives, in [0, 1], not {gamma}")
+        self.gamma, self.same_source, self.per_time = gamma, same_source, per_time
+
+        t = data.t.numpy(force=True)
+        order = np.argsort(t, kind="stable")
+        src, dst = (end.long().numpy(force=True)[order] for end in (data.src, data.dst))
+        if np.isnan(t).any() or min(src.min(), dst.min()) < 0:
+            raise ValueError("the events have NaN times or negative node ids")
+        self.pairs = pairs = DistinctPairs(src, dst)
+        self.first_time = t[order[pairs.first_event]]
+        source = pairs.codes // len(pairs.destinations)
+        births = np.argsort(source, kind="stable") if same_source else np.arange(len(source))
+        self._pool = _Pool(
+            pairs.codes[births],
+            births,
+            np.concatenate([[0], np.bincount(source).cumsum()]),
+            pairs.sorted_codes,
+            np.argsort(births)[pairs.of_sorted_code],
+            len(pairs.sources),
+            len(pairs.destinations),
+        )
+
+    def sample(
+        self, src: np.ndarray, dst: np.ndarray, t: np.ndarray, rng: np.random.Generator
+    ) -> Negatives:
+        shape = (len(t), self.num_negatives)
+        if len(t) == 0:
+            return Negatives(np.empty(shape, np.int64), np.empty(shape, np.int64))
+        if self.per_time:
+            steps = np.diff(t)
+            if (steps < 0).any():
+                raise ValueError("with per_time, a batch must be in time order")
+            bounds = np.concatenate([[0], np.flatnonzero(steps) + 1, [len(t)]])
+            starts = t[bounds[:-1]]
+        else:
+            bounds, starts = np.array([0, len(t)]), t.min(keepdims=True)
+        size = math.prod(shape)
+        src_rank, dst_rank = _ranks(self.pairs.sources, src), _ranks(self.pairs.destinations, dst)
+        codes, log_prob = _draw(
+            self._pool,
+            src_rank,
+            dst_rank,
+            bounds,
+            self.first_time.searchsorted(starts),
+            size - math.ceil(size * self.gamma - 1e-9),
+            self.same_source,
+            rng.random((2, size)),
+            rng.random(),
+        )
+        mask = (codes >= 0).reshape(shape)
+        src_rank, dst_rank = np.divmod(codes.reshape(shape), self._pool.num_destinations)
+        neg_src = self.pairs.sources.take(src_rank, mode="clip")
+        return Negatives(
+            np.where(mask & (not self.same_source), neg_src, src[:, None]),
+            np.where(mask, self.pairs.destinations[dst_rank], dst[:, None]),
+            mask,
+            log_prob.reshape(shape),
+        )
+
+    def __repr__(self) -> str:
+        return f"HybridNegativeSampler(gamma={self.gamma}, num_negatives={self.num_negatives})"
+
+
+def _ranks(known: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """Places in the sorted `known`; other ids are numbered on from its end."""
+    ranks = known.searchsorted(ids)
+    unknown = known.take(ranks, mode="clip") != ids
+    if unknown.any():
+        ranks[unknown] = len(known) + np.unique(ids[unknown], return_inverse=True)[1]
+    return ranks
+
+
+@compiled
+def _place(pool: _Pool, code: int) -> int:
+    at = count_below(pool.sorted_codes, code)
+    found = at < len(pool.sorted_codes) and pool.sorted_codes[at] == code
+    return pool.place_of_sorted_code[at] if found else -1
+
+
+@compiled
+def _distinct(values: np.ndarray) -> np.ndarray:
+    """The distinct values that are not negative, sorted, in place."""
+    if len(values) > 1:
+        values.sort()
+    count = 0
+    for value in values:
+        if value >= 0 and (count == 0 or value != values[count - 1]):
+            values[count] = value
+            count += 1
+    return values[:count]
+
+
+@compiled
+def _num_free(taken: np.ndarray, start: int, end: int) -> int:
+    return end - start - (count_below(taken, end) - count_below(taken, start))
+
+
+@compiled
+def _draw(
+    pool: _Pool,
+    src_rank: np.ndarray,
+    dst_rank: np.ndarray,
+    bounds: np.ndarray,
+    num_past: np.ndarray,
+    num_hard: int,
+    same_source: bool,
+    noise: np.ndarray,
+    phase: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Grid codes (-1 for none) and log probabilities, for the batches between `bounds`."""
+    count, width = len(src_rank), pool.num_destinations
+    per_row = noise.shape[1] // count
+    codes = np.full(noise.shape[1], -1, np.int64)
+    log_prob = np.zeros(noise.shape[1], np.float32)
+    own_codes, own_places = np.empty(count, np.int64), np.empty(count, np.int64)
+    for i in range(count):
+        own_codes[i] = src_rank[i] * width + dst_rank[i] if dst_rank[i] < width else -1
+        own_places[i] = _place(pool, own_codes[i])
+    offset = int(phase * count)
+
+    for batch in range(len(bounds) - 1):
+        begin, end = bounds[batch], bounds[batch + 1]
+        taken_codes = _distinct(own_codes[begin:end])
+        taken_places = _distinct(own_places[begin:end])
+        # Rows that share their pools are drawn for together: one row, or the whole batch.
+        rows = 1 if same_source else end - begin
+        for row in range(begin, end, rows):
+            grid_start, grid_end = 0, pool.num_sources * width
+            past_start, past_end = 0, num_past[batch]
+            if same_source:
+                grid_start, grid_end = src_rank[row] * width, (src_rank[row] + 1) * width
+                past_start = pool.source_starts[min(src_rank[row], pool.num_sources)]
+                past_end = pool.source_starts[min(src_rank[row] + 1, pool.num_sources)]
+                partners = pool.births[past_start:past_end]
+                past_end = past_start + count_below(partners, num_past[batch])
+            grid = _num_free(taken_codes, grid_start, grid_end)
+            past = _num_free(taken_places, past_start, past_end)
+            if grid == 0:
+                continue
+
+            # The hard draws are spread evenly over the rows and add up exactly.
+            share = ((row + rows) * num_hard + offset) // count - (row * num_hard + offset) // count
+            hard, first, slots = min(share, past), row * per_row, rows * per_row
+            hard_share = min(rows * num_hard / count, past) / slots
+            random_prob = (1 - hard_share) / grid
+            hard_prob = random_prob + hard_share / max(past, 1)
+            for i in range(slots):
+                if i < hard:  # Evenly spaced from a random start: distinct, and each as likely.
+                    nth = (i * past + int(noise[0, first] * past)) // hard
+                    place = nth_free(taken_places, past_start, nth)
+                    code = pool.codes[place]
+                else:
+                    code = nth_free(taken_codes, grid_start, int(noise[0, first + i] * grid))
+                    place = _place(pool, code) if hard_share else -1
+                swap = first + int(noise[1, first + i] * (i + 1))  # shuffles as it fills
+                codes[first + i], log_prob[first + i] = codes[swap], log_prob[swap]
+                codes[swap] = code
+                log_prob[swap] = np.log(
+                    hard_prob if past_start <= place < past_end else random_prob
+                )
+    return codes, log_prob
