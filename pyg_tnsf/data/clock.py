@@ -57,6 +57,11 @@ class Clock:
                 f"unknown timezone {self.timezone!r}: give a name such as 'Europe/Paris'"
             ) from None
 
+    def updated(self, format: str | None, timezone: str | None) -> Self:
+        if not self.datetimes and (format or timezone):
+            raise ValueError("time_format and timezone cannot be set: this log's times are numbers")
+        return replace(self, format=format or self.format, timezone=timezone or self.timezone)
+
     def settled(self, column: pd.Series) -> Self:
         """This clock with the format that the column's text has, where only one fits."""
         if not self.datetimes or self.format is not None or column.dtype.kind == "M":
@@ -101,7 +106,7 @@ class Clock:
             return None
         if values.dtype == object and set(map(type, values)) in ({int}, {float}):
             values = np.array(values.tolist())
-        if values.dtype.kind in "iuf" and -MAX_TIME < values.min().item():
+        if values.dtype.kind in "iuf" and values.min().item() > -MAX_TIME:
             return _narrowed(values) if values.max().item() < MAX_TIME else None
         return None
 

@@ -29,7 +29,7 @@ def fetch(name: str) -> Path:
             _download(url, path)
         except (OSError, HTTPException) as error:
             raise OSError(
-                f"could not download {name} ({error}). Get {url} some other way and put it at {path}"
+                f"could not download {name} ({error}). Get {url} elsewhere and put it at {path}"
             ) from error
     return path
 

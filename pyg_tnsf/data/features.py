@@ -13,6 +13,7 @@ from pyg_tnsf.data.cells import as_array, as_column, holds_numbers, parse_number
 MAX_CATEGORIES = 64
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
+_PLAIN = {int, float, np.float32, np.float64}
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,32 @@ class Features:
         if isinstance(msg, pd.DataFrame | Mapping):
             return self._encode_columns(self._named_columns(msg, count), count, decimal)
         return self._encode_rows(as_array(msg), count)
+
+    def parsed(self, cells: pd.DataFrame, decimal: str) -> pd.DataFrame:
+        """A file's cells as raw values that need no decimal mark to be understood."""
+        return pd.DataFrame(
+            {
+                name: column if name in self.categories else _float32s(column, decimal)
+                for name, column in cells.items()
+            },
+            index=cells.index,
+        )
+
+    def decode(self, matrix: np.ndarray) -> pd.DataFrame:
+        """Raw values that encode to `matrix`."""
+        columns, start = {}, 0
+        for name in self.names:
+            if (listed := self.categories.get(name)) is None:
+                columns[name] = matrix[:, start]
+                start += 1
+            else:
+                # The column of ones at the end wins where no category does.
+                hot = np.column_stack(
+                    [matrix[:, start : start + len(listed)], np.ones(len(matrix))]
+                )
+                columns[name] = np.array([*listed, None], dtype=object)[hot.argmax(axis=1)]
+                start += len(listed)
+        return pd.DataFrame(columns)
 
     def _summary(self) -> str:
         shown = ", ".join(map(repr, self.names[:8])) + (", ..." if len(self.names) > 8 else "")
@@ -98,9 +125,7 @@ class Features:
         start = 0
         for column in columns:
             if (listed := self.categories.get(column.name)) is None:
-                numbers = parse_numbers(column, decimal)
-                refuse(column, np.abs(numbers) > _FLOAT32_MAX, "is too large for float32")
-                matrix[start] = numbers
+                matrix[start] = _float32s(column, decimal)
                 start += 1
             else:
                 codes = pd.Index(listed, dtype=object).get_indexer(_category_names(column))
@@ -108,9 +133,6 @@ class Features:
                 matrix[start + codes[rows], rows] = 1
                 start += len(listed)
         return np.ascontiguousarray(matrix.T)
-
-
-_PLAIN = {int, float, np.float32, np.float64}
 
 
 def finite_matrix(values: np.ndarray, name: str) -> np.ndarray:
@@ -126,6 +148,12 @@ def finite_matrix(values: np.ndarray, name: str) -> np.ndarray:
             f"{name}, row {row}, column {column}: {values[row, column]} is not a finite float32"
         )
     return np.require(values, np.float32, ["C", "W", "E"])
+
+
+def _float32s(column: pd.Series, decimal: str) -> np.ndarray:
+    numbers = parse_numbers(column, decimal)
+    refuse(column, np.abs(numbers) > np.float32(_FLOAT32_MAX), "is too large for float32")
+    return numbers.astype(np.float32)
 
 
 def _category_names(column: pd.Series) -> pd.Series:

@@ -94,7 +94,7 @@ def _new_partners(
 
 
 def _first_choices(rng: np.random.Generator, src: np.ndarray, repeat_rate: float) -> np.ndarray:
-    """For each event, the one whose destination it takes: itself, or an earlier one of its source."""
+    """For each event, whose destination it takes: its own, or an earlier one of its source."""
     count = len(src)
     own = np.arange(count)
     by_source = np.sort(src * count + own) % count

@@ -24,6 +24,9 @@ _TIMES = {"t", "ts", "time", "timestamp", "datetime", "date", "when", "unixtime"
 _NAMES = {"src": _SOURCES | _USERS, "dst": _DESTINATIONS | _ITEMS, "time": _TIMES}
 
 
+ROLES = tuple(_NAMES)
+
+
 @dataclass
 class Layout:
     """Columns by position. `bipartite` is None where the table does not say."""

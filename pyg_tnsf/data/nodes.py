@@ -112,7 +112,7 @@ class NodeIndex:
         return id_array([self._ids[i] for i in index.ravel().tolist()]).reshape(index.shape)
 
     def keys(self, fresh: Iterable[Node] | None = None) -> np.ndarray:
-        """A 64-bit hash of every node, or of the `fresh` ones, that depends on space and id alone."""
+        """A 64-bit hash of space and id alone, for every node or for the `fresh` ones."""
         nodes = zip(self._spaces, self._ids, strict=True) if fresh is None else fresh
         digests = bytearray().join(
             blake2b(f"{space}:{name}".encode(errors="surrogatepass"), digest_size=8).digest()

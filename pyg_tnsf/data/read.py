@@ -1,7 +1,8 @@
 """Reading a user's events: a whole log, later events of the same log, or pairs to score."""
 
+import copy
 import warnings
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -10,11 +11,10 @@ import torch_geometric.data
 from pyg_tnsf.data.arrays import beside, edge_features, load_matrix
 from pyg_tnsf.data.assemble import assemble, from_tensors, time_order
 from pyg_tnsf.data.clock import Clock
-from pyg_tnsf.data.download import DATASETS, fetch
 from pyg_tnsf.data.features import MAX_CATEGORIES, Features
-from pyg_tnsf.data.generate import demo_events
 from pyg_tnsf.data.id_columns import IdColumn, index_nodes
 from pyg_tnsf.data.labels import encode_labels
+from pyg_tnsf.data.later import read_like, read_pairs
 from pyg_tnsf.data.layout import (
     Columns,
     Layout,
@@ -25,8 +25,11 @@ from pyg_tnsf.data.layout import (
 )
 from pyg_tnsf.data.node_features import read_node_features
 from pyg_tnsf.data.schema import Origin, Schema
+from pyg_tnsf.data.sources import locate, reject_options
 from pyg_tnsf.data.table import Column, Table, TextOptions, open_table
 from pyg_tnsf.data.temporal import TemporalData
+
+__all__ = ["read_events", "read_like", "read_pairs"]
 
 
 def read_events(
@@ -70,22 +73,18 @@ def read_events(
         for name, value in locals().items()
         if value is not None and name not in ("source", "bipartite")
     }
-    if isinstance(source, str) and source == "demo":
-        source = demo_events()
-        if [len(as_list(features)), list(options)] == [0, ["features"]]:
-            del source.msg, options["features"]
+    source = locate(source)
     if isinstance(source, torch_geometric.data.TemporalData):
-        _reject(options, "a TemporalData or the demo log")
+        if features is not None and not as_list(features):
+            source = copy.copy(source)
+            del source["msg"], options["features"]
+        reject_options(options, "a TemporalData or the demo log")
         return from_tensors(source, bipartite)
 
-    text = TextOptions(header, delimiter, encoding, decimal or ".")
-    with open_table(
-        _located(source), text, lambda row: names_columns(row, src, dst, time)
-    ) as table:
+    text = TextOptions().updated(header, delimiter, encoding, decimal)
+    with open_table(source, text, lambda row: names_columns(row, src, dst, time)) as table:
         if not table.untyped:
-            _reject(
-                options.keys() & {"header", "delimiter", "encoding"}, "a table that is not text"
-            )
+            reject_options(options.keys() & {"header", "delimiter", "encoding"}, "typed columns")
         layout = choose_layout(table, choose_ends(table, src, dst, time), features, label)
         coded = {
             str(name): table.key(position)
@@ -138,15 +137,6 @@ def read_events(
     return assemble(schema, src_index, dst_index, t, msg=msg, y=y, x=x)
 
 
-def _located(source: Any) -> Any:
-    return fetch(source) if isinstance(source, str) and source in DATASETS else source
-
-
-def _reject(options: Any, kind: str) -> None:
-    if options:
-        raise ValueError(f"{', '.join(sorted(options))} cannot be set for {kind}")
-
-
 def _origin(table: Table, layout: Layout, text: TextOptions, used: list[int | None]) -> Origin:
     unused = [table.key(i) for i, name in enumerate(table.names) if name and i not in used]
     return Origin(
@@ -157,8 +147,7 @@ def _origin(table: Table, layout: Layout, text: TextOptions, used: list[int | No
         label=None if layout.label is None else table.key(layout.label),
         header=table.header,
         delimiter=table.delimiter,
-        encoding=text.encoding,
-        decimal=text.decimal,
+        text_options=asdict(text),
         notes=table.notes + ([f"columns not used: {', '.join(unused[:20])}"] if unused else []),
     )
 

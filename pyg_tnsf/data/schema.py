@@ -23,10 +23,11 @@ class Origin:
     classes: list[str] = field(default_factory=list)
     # Whether edge features came from a .npy file beside the table.
     features_beside: bool = False
+    # What the file turned out to have.
     header: bool = True
     delimiter: str | None = None
-    encoding: str | None = None
-    decimal: str = "."
+    # What the user said about it: the fields of `TextOptions`.
+    text_options: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
 
@@ -36,7 +37,7 @@ class Schema:
     clock: Clock = field(default_factory=Clock)
     features: Features = field(default_factory=Features)
     origin: Origin = field(default_factory=Origin)
-    # The nodes that a node-feature table lists, in its order. They belong to every slice of the log.
+    # The nodes that a node-feature table lists, in its order. Every slice of the log has them.
     listed_nodes: list[int] = field(default_factory=list)
 
     def __repr__(self) -> str:

@@ -12,10 +12,10 @@ import warnings
 import zlib
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, Self, TextIO
 
 import duckdb
 import numpy as np
@@ -29,6 +29,7 @@ Column = str | int
 JODIE_FEATURES = "comma_separated_list_of_features"
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _HEAD_LINES = 200
 _COMMENT = re.compile(r"[#%]+(\s|$)")
 # A number, or something with the digits of a date. Column names are neither.
@@ -49,6 +50,16 @@ class TextOptions:
             raise ValueError(f"decimal must be '.' or ',', not {self.decimal!r}")
         if self.delimiter is not None and (len(self.delimiter.encode()) != 1):
             raise ValueError(f"delimiter must be one ASCII character, not {self.delimiter!r}")
+
+    def updated(
+        self, header: bool | None, delimiter: str | None, encoding: str | None, decimal: str | None
+    ) -> Self:
+        """These options, with each one that is given in its place."""
+        given = {"header": header, "delimiter": delimiter, "encoding": encoding, "decimal": decimal}
+        changes: dict[str, Any] = {name: v for name, v in given.items() if v is not None}
+        if delimiter in _DELIMITER_NAMES:
+            changes["delimiter"] = _DELIMITER_NAMES[delimiter]
+        return replace(self, **changes)
 
 
 def plain_name(name: Any) -> str:
