@@ -93,7 +93,7 @@ class TemporalData(torch_geometric.data.TemporalData):
     def concat(self, data: torch_geometric.data.TemporalData) -> Self:
         """These events, then those of `data`. What is not per event comes from `self`."""
         keys = self.event_keys()
-        if unshared := {*keys} ^ {*TemporalData.event_keys(self.from_dict(data.to_dict()))}:
+        if unshared := {*keys} ^ {*TemporalData.from_dict(data.to_dict()).event_keys()}:
             raise ValueError(f"only one of the two logs has {sorted(unshared)} for each event")
         out = copy.copy(self)
         for key in keys:
