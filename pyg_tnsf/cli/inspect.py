@@ -153,12 +153,8 @@ def _contents(events: "TemporalData", summary: "Summary") -> Rows:
     )
     yield "Duplicates", f"{share(summary.duplicates)} repeat an earlier row's pair and time"
     yield "Self-loops", share(summary.self_loops)
-    yield (
-        "New nodes",
-        (
-            f"{' / '.join(f'{n:,}' for n in summary.arrivals_by_part(5))} in each fifth of the events"
-        ),
-    )
+    fifths = " / ".join(f"{arrivals:,}" for arrivals in summary.arrivals_by_part(5))
+    yield "New nodes", f"{fifths} in each fifth of the events"
 
 
 def _first_events(events: "TemporalData") -> Rows:

@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 _NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_THOUSANDS = r"-?[1-9][0-9]{0,2}(?:\.[0-9]{3})+"
+_DECIMAL_HINT = "set decimal (--decimal) to the decimal mark, and remove thousands separators"
 # What a person would take for a number or a date, whether or not it parses: "1,5", "$3", "12 %".
-NUMBER_LIKE = r"[^A-Za-z0-9]{0,3}[0-9][^A-Za-z]*(?:[eE][-+]?[0-9]+)?"
+_NUMBER_LIKE = r"[^A-Za-z0-9]{0,3}[0-9][^A-Za-z]*(?:[eE][-+]?[0-9]+)?"
 
 
 def as_array(values: Any) -> np.ndarray:
@@ -33,7 +35,9 @@ def as_column(values: Any, name: str) -> pd.Series:
         values = np.atleast_1d(as_array(values))
         if values.ndim != 1:
             raise ValueError(f"{name} must have one dimension, not the shape {values.shape}")
-    return pd.Series(values, name=name, copy=False)
+    return pd.Series(
+        values, name=name, dtype=object if values.dtype == object else None, copy=False
+    )
 
 
 def refuse(column: pd.Series, bad: Any, problem: str) -> None:
@@ -47,6 +51,14 @@ def refuse(column: pd.Series, bad: Any, problem: str) -> None:
     raise ValueError(f"row {column.index[positions[0]]}, column {column.name!r}: {fault}{others}")
 
 
+def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """A code for each cell, -1 if it is missing, and the distinct values as they first appear."""
+    try:
+        return pd.factorize(column)
+    except TypeError:
+        raise ValueError(f"column {column.name!r} must hold one plain value in each cell") from None
+
+
 def holds_numbers(column: pd.Series) -> bool:
     """Whether most cells are meant as numbers, so that the odd typo is an error, not a category."""
     if column.dtype.kind in "biuf":
@@ -54,11 +66,14 @@ def holds_numbers(column: pd.Series) -> bool:
     if isinstance(column.dtype, pd.CategoricalDtype):
         return False
     text = column.dropna().iloc[:1000].astype(str).str.strip()
-    return 2 * text.str.fullmatch(NUMBER_LIKE).sum() >= len(text)
+    return 2 * text.str.fullmatch(_NUMBER_LIKE).sum() >= len(text)
 
 
-def parse_numbers(column: pd.Series, decimal: str = ".") -> np.ndarray:
-    """Finite numbers: integers where every cell is one, so that 19 digits stay exact."""
+def parse_numbers(column: pd.Series, decimal: str | None = ".") -> np.ndarray:
+    """Finite numbers: integers where every cell is one, so that 19 digits stay exact.
+
+    A `decimal` of None is a point, unless every point could as well separate thousands.
+    """
     refuse(column, column.isna(), "")
     column = column.infer_objects()
     if column.dtype.kind in "biuf":
@@ -69,16 +84,18 @@ def parse_numbers(column: pd.Series, decimal: str = ".") -> np.ndarray:
     return numbers
 
 
-def _numbers_from_text(column: pd.Series, decimal: str) -> np.ndarray:
-    text = column.astype(str).str.strip()
-    if decimal == ",":
+def _numbers_from_text(column: pd.Series, decimal: str | None) -> np.ndarray:
+    text = column.astype(str).str.strip().str.replace("\N{MINUS SIGN}", "-")
+    if decimal is None:
+        pointed = text.str.contains(".", regex=False)
+        if text[pointed].str.fullmatch(_THOUSANDS).all():
+            refuse(column, pointed, f"may be a fraction or thousands; {_DECIMAL_HINT}")
+    elif decimal == ",":
         # Swapped, so that the point in "1.234" is refused instead of read as a decimal mark.
         text = text.str.translate(str.maketrans(",.", ".,"))
     bad = ~text.str.fullmatch(_NUMBER).to_numpy(bool)
-    hint = ""
-    if bad.any() and "," in text.iloc[bad.argmax()]:
-        hint = "; set decimal (--decimal) to its decimal mark and remove thousands separators"
-    refuse(column, bad, "is not a number" + hint)
+    marked = bad.any() and "," in text.iloc[bad.argmax()]
+    refuse(column, bad, f"is not a number; {_DECIMAL_HINT}" if marked else "is not a number")
     cells = text.to_numpy(object)
     try:
         return cells.astype(np.int64)

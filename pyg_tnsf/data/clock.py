@@ -1,8 +1,10 @@
 """Times as the user writes them, and as ticks."""
 
+import re
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
@@ -19,6 +21,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _ISO = "ISO8601"
 _ISO_DATE = r"[0-9]{4}[-/.][0-9]{1,2}[-/.][0-9]{1,2}|[0-9]{8}T"
+_PLAIN_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)?)?")
 _ZONE_SUFFIX = r"[T ][0-9][0-9:.]* ?(?:Z|[-+][0-9:]+)$"
 _DATE_LIKE = r"[0-9][-/:][0-9]|[0-9]\.[0-9]{1,2}\.[0-9]|[0-9]T[0-9]|[A-Za-z]{3}.*[0-9]"
 
@@ -39,7 +42,9 @@ class Clock:
     def of(cls, column: pd.Series, format: str | None, timezone: str | None) -> Self:
         """The clock on which a log's time column is written."""
         sample = column.dropna().iloc[:1000]
-        dated = column.dtype.kind == "M" or 2 * _is_date(sample).sum() > len(sample)
+        dated = 2 * sample.astype(str).str.contains(_DATE_LIKE).sum() > len(sample)
+        if column.dtype.kind == "m":
+            raise ValueError(f"column {column.name!r} holds durations; use .dt.total_seconds()")
         if not dated and format is None:
             if timezone is not None:
                 raise ValueError(f"timezone is set, but column {column.name!r} holds numbers")
@@ -49,6 +54,9 @@ class Clock:
         return cls(True, format, timezone or "UTC").settled(column)
 
     def __post_init__(self) -> None:
+        # pandas also takes "mixed", and then guesses the order of day and month row by row.
+        if self.format is not None and "%" not in self.format:
+            raise ValueError(f"time_format must be like '%d/%m/%Y %H:%M', not {self.format!r}")
         try:
             if self.timezone != "UTC":
                 ZoneInfo(self.timezone)
@@ -71,10 +79,12 @@ class Clock:
             return self
         return replace(self, format=_only_format(text))
 
-    def encode(self, values: Any, decimal: str = ".") -> np.ndarray:
+    def encode(self, values: Any, decimal: str | None = ".") -> np.ndarray:
         """Ticks: int64 where all are whole, and float64 otherwise."""
         if not isinstance(values, pd.Series | pd.Index):
             values = as_array(values)
+            if values.dtype.kind == "M":
+                values = values.astype("datetime64[us]")
             if (ticks := self._encode_plain(values)) is not None:
                 return ticks
         column = as_column(values, getattr(values, "name", None) or "time")
@@ -83,7 +93,7 @@ class Clock:
             return np.empty(0, np.int64)
         if self.datetimes:
             return self._microseconds(column)
-        if column.dtype.kind in "bmM":
+        if column.infer_objects().dtype.kind in "bmM":
             refuse(column, column.notna(), "is not a number, and this log's times are numbers")
         numbers = parse_numbers(column, decimal)
         refuse(column, np.abs(numbers.astype(np.float64)) >= MAX_TIME, "is past the limit of 2**62")
@@ -100,6 +110,8 @@ class Clock:
         """Ticks of valid values that need no parsing, without the cost of pandas; else None."""
         if values.ndim > 1 or not values.size:
             return None
+        if values.dtype.kind == "M" and self.datetimes and self.timezone == "UTC":
+            return None if np.isnat(values).any() else values.ravel().view(np.int64)
         if values.size == 1 and values.dtype.kind in "iufOU":
             return self._encode_one(values.item())
         if self.datetimes:
@@ -114,7 +126,11 @@ class Clock:
         if not self.datetimes:
             if type(value) in (int, float) and abs(value) < MAX_TIME:
                 return np.array([value], np.int64 if value == int(value) else np.float64)
-        elif isinstance(value, datetime) and value is not pd.NaT:
+            return None
+        if isinstance(value, str) and self.format is None and _PLAIN_ISO.fullmatch(value):
+            with suppress(ValueError):
+                value = datetime.fromisoformat(value)
+        if isinstance(value, datetime) and value is not pd.NaT:
             if value.tzinfo is None and self.timezone == "UTC":
                 value = value.replace(tzinfo=UTC)
             if value.tzinfo is not None:
@@ -127,14 +143,15 @@ class Clock:
         text = column.astype(str).str.strip()
         # ISO 8601 is understood whatever the log's own format, and datetime objects print as it.
         iso = text.str.match(_ISO_DATE).to_numpy(bool)
-        moments = _parse(text.where(iso), _ISO)
-        zoned = text.str.contains(_ZONE_SUFFIX).to_numpy(bool)
+        standard = text.str.replace(" UTC$", "Z", regex=True)
+        moments = _parse(standard.where(iso), _ISO)
+        zoned = standard.str.contains(_ZONE_SUFFIX).to_numpy(bool)
         if self.format is not None:
             own = _parse(text, self.format)
             moments = own.fillna(moments)
             zoned = np.where(own.notna(), "%z" in self.format.lower(), zoned)
-        expected = f"an ISO 8601 datetime{f' or one like {self.format!r}' if self.format else ''}"
-        refuse(column, moments.isna(), f"is not {expected}, which this log's times are")
+        expected = "ISO 8601" if self.format is None else f"ISO 8601 or {self.format!r}"
+        refuse(column, moments.isna(), f"is not a datetime in {expected} (--time-format)")
         return self._utc_ticks(column, moments, zoned)
 
     def _utc_ticks(self, column: pd.Series, moments: pd.Series, zoned: Any) -> np.ndarray:
@@ -152,12 +169,6 @@ class Clock:
 def _narrowed(numbers: np.ndarray) -> np.ndarray:
     whole = numbers.dtype.kind != "f" or (numbers == np.rint(numbers)).all()
     return numbers.astype(np.int64 if whole else np.float64)
-
-
-def _is_date(column: pd.Series) -> pd.Series:
-    return column.map(lambda v: isinstance(v, date)).astype(bool) | column.astype(str).str.contains(
-        _DATE_LIKE
-    )
 
 
 def _parse(text: pd.Series, format: str) -> pd.Series:

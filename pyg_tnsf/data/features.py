@@ -1,6 +1,8 @@
 """Feature columns as a float32 matrix, the same way when a log is read and when it is served."""
 
+import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -8,11 +10,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pyg_tnsf.data.cells import as_array, as_column, holds_numbers, parse_numbers, refuse
+from pyg_tnsf.data.cells import as_array, as_column, factorize, holds_numbers, parse_numbers, refuse
 
 MAX_CATEGORIES = 64
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
+_WHOLE_FLOAT = re.compile(r"(-?[0-9]+)\.0")
 _PLAIN = {int, float, np.float32, np.float64}
 
 
@@ -44,18 +47,20 @@ class Features:
     def width(self) -> int:
         return len(self.names) + sum(len(listed) - 1 for listed in self.categories.values())
 
-    def encode(self, msg: Any, count: int, decimal: str = ".") -> np.ndarray:
+    def encode(self, msg: Any, count: int, decimal: str | None = ".") -> np.ndarray:
         if isinstance(msg, pd.Series) and set(map(str, msg.index)) == set(self.names):
             msg = msg.to_dict()
         if msg is None:
             if self.names and count:
                 raise ValueError(f"msg is missing: this log's events have {self._summary()}")
             return np.empty((count, self.width), np.float32)
+        if count == 1 and (row := self._encode_one(msg)) is not None:
+            return row
         if isinstance(msg, pd.DataFrame | Mapping):
             return self._encode_columns(self._named_columns(msg, count), count, decimal)
         return self._encode_rows(as_array(msg), count)
 
-    def parsed(self, cells: pd.DataFrame, decimal: str) -> pd.DataFrame:
+    def parsed(self, cells: pd.DataFrame, decimal: str | None) -> pd.DataFrame:
         """A file's cells as raw values that need no decimal mark to be understood."""
         return pd.DataFrame(
             {
@@ -85,6 +90,24 @@ class Features:
         shown = ", ".join(map(repr, self.names[:8])) + (", ..." if len(self.names) > 8 else "")
         return f"{len(self.names)} feature(s): {shown}" if self.names else "no features"
 
+    def _encode_one(self, msg: Any) -> np.ndarray | None:
+        """One event's plain, valid values without the cost of pandas; else None."""
+        if type(msg) is dict and len(msg) == len(self.names):
+            msg = [msg.get(name) for name in self.names]
+        if type(msg) is not list or len(msg) != len(self.names):
+            return None
+        row: list[float] = []
+        for name, value in zip(self.names, msg, strict=True):
+            listed = self.categories.get(name)
+            if listed is not None and type(value) in (str, int, bool):
+                category = _category_name(value)
+                row += [category == other for other in listed]
+            elif listed is None and type(value) in _PLAIN and abs(value) <= _FLOAT32_MAX:
+                row.append(value)
+            else:
+                return None
+        return np.array([row], np.float32)
+
     def _named_columns(self, msg: Any, count: int) -> list[pd.Series]:
         given = {str(name): values for name, values in msg.items()}
         for problem, names in (
@@ -102,8 +125,8 @@ class Features:
         return columns
 
     def _encode_rows(self, rows: np.ndarray, count: int) -> np.ndarray:
-        # Floats as wide as the encoding are rows of a log's own `msg`.
-        encoded = rows.dtype.kind == "f" and rows.size == count * self.width
+        # Rows of a log's own `msg` are encoded already.
+        encoded = rows.dtype == np.float32 and rows.size == count * self.width
         width = self.width if encoded else len(self.names)
         if rows.ndim < 2 and rows.size == count * width and min(count, width) <= 1:
             rows = rows.reshape(count, width)
@@ -113,13 +136,16 @@ class Features:
                 f"this log's events have {self._summary()}"
             )
         if not self.categories and rows.dtype == object and set(map(type, rows.flat)) <= _PLAIN:
-            rows = rows.astype(np.float64)
+            with suppress(OverflowError):
+                rows = rows.astype(np.float64)
         if rows.dtype.kind in "biuf" and (encoded or not self.categories):
             return finite_matrix(rows, "msg")
         columns = [pd.Series(rows[:, i], name=name) for i, name in enumerate(self.names)]
         return self._encode_columns(columns, count, ".")
 
-    def _encode_columns(self, columns: list[pd.Series], count: int, decimal: str) -> np.ndarray:
+    def _encode_columns(
+        self, columns: list[pd.Series], count: int, decimal: str | None
+    ) -> np.ndarray:
         # Filled feature by feature and transposed once: strided writes are several times slower.
         matrix = np.zeros((self.width, count), np.float32)
         start = 0
@@ -150,19 +176,22 @@ def finite_matrix(values: np.ndarray, name: str) -> np.ndarray:
     return np.require(values, np.float32, ["C", "W", "E"])
 
 
-def _float32s(column: pd.Series, decimal: str) -> np.ndarray:
+def _float32s(column: pd.Series, decimal: str | None) -> np.ndarray:
     numbers = parse_numbers(column, decimal)
     refuse(column, np.abs(numbers) > np.float32(_FLOAT32_MAX), "is too large for float32")
     return numbers.astype(np.float32)
 
 
 def _category_names(column: pd.Series) -> pd.Series:
-    """Cells as text, with 3 and 3.0 alike since a gap turns a column of integers into floats."""
-    codes, values = pd.factorize(column)
-    names = [
-        str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
-        for value in values.tolist()
-    ]
+    codes, values = factorize(column)
     # A missing cell has the code -1, which picks the None at the end.
-    lookup = np.array([*(name or None for name in names), None], dtype=object)
-    return pd.Series(lookup[codes], dtype=object)
+    names = np.array([*map(_category_name, values.tolist()), None], dtype=object)
+    return pd.Series(names[codes], dtype=object)
+
+
+def _category_name(value: Any) -> str | None:
+    """One spelling for a file's cell and the Python value that stands for it: "3.0" and 3."""
+    name = str(value).strip()
+    if whole := _WHOLE_FLOAT.fullmatch(name):
+        return whole[1]
+    return name.lower() if name.lower() in ("true", "false") else name or None

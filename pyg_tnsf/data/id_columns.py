@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from pyg_tnsf.data.cells import refuse
+from pyg_tnsf.data.cells import factorize, refuse
 from pyg_tnsf.data.nodes import Id, NodeIndex, canonical_id, id_array
 
 
@@ -22,10 +22,7 @@ class IdColumn:
 
     @classmethod
     def of(cls, column: pd.Series, untyped: bool) -> Self:
-        try:
-            codes, values = pd.factorize(column)
-        except TypeError:
-            raise ValueError(f"column {column.name!r} holds lists or the like, not ids") from None
+        codes, values = factorize(column)
         refuse(column, codes < 0, "")
         cells = list(np.asarray(values))
         if untyped:
@@ -59,10 +56,19 @@ def _check_text(column: pd.Series, codes: np.ndarray, cells: list[str]) -> None:
     # A stray quote joins every row up to the next quote into one cell.
     broken = text.str.contains("\n", regex=False).to_numpy(bool)
     refuse(column, broken[codes], "runs over several lines; a quote may be left open")
-    mangled = text[text.str.fullmatch(r"[0-9]+\.0+|[0-9][.,][0-9]+E\+[0-9]+")]
-    if len(mangled):
-        warnings.warn(
-            f"column {column.name!r} has ids such as {mangled.iloc[0]!r}, which look like integers "
-            "saved as floats. They are kept as typed, so '7.0' is another node than '7'",
-            stacklevel=2,
-        )
+    if doubt := _doubt(text):
+        warnings.warn(f"column {column.name!r} {doubt}. Ids are kept as typed", stacklevel=2)
+
+
+def _doubt(ids: pd.Series) -> str | None:
+    """A sign that distinct ids are not the distinct nodes that the user has in mind."""
+    integers = ids.str.fullmatch(r"-?[0-9]+")
+    floats = ids[ids.str.fullmatch(r"[0-9]+\.0+|[0-9](?:[.,][0-9]+)?E\+[0-9]+")]
+    if len(floats):
+        return f"has ids such as {floats.iloc[0]!r}, which look like integers saved as floats"
+    if 0.7 < integers.mean() < 1:
+        return f"holds integers, but also ids such as {ids[~integers].iloc[0]!r}"
+    spellings = ids[~integers].drop_duplicates()
+    if len(twins := spellings[spellings.str.normalize("NFC").duplicated()]):
+        return f"spells {twins.iloc[0]!r} with two different sequences of Unicode characters"
+    return None

@@ -8,7 +8,7 @@ from pyg_tnsf.data.cells import holds_numbers, parse_numbers, refuse
 _TRUTH = {"false": 0, "no": 0, "true": 1, "yes": 1}
 
 
-def encode_labels(column: pd.Series, decimal: str) -> tuple[np.ndarray, list[str]]:
+def encode_labels(column: pd.Series, decimal: str | None) -> tuple[np.ndarray, list[str]]:
     """Labels as int64 (float32 if some are fractions), and the names of classes given as text."""
     column = column.astype(object) if isinstance(column.dtype, pd.CategoricalDtype) else column
     if holds_numbers(column):

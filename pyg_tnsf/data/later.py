@@ -2,7 +2,8 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,11 +15,12 @@ from pyg_tnsf.data.clock import Clock
 from pyg_tnsf.data.id_columns import IdColumn
 from pyg_tnsf.data.layout import ROLES, choose_ends, has_usual_ends, names_columns, usual_column
 from pyg_tnsf.data.schema import Origin, Schema
-from pyg_tnsf.data.sources import locate, reject_options
-from pyg_tnsf.data.table import Column, Table, TextOptions, open_table
+from pyg_tnsf.data.sources import locate, open_table, reject_options
+from pyg_tnsf.data.table import Column, Table
+from pyg_tnsf.data.text_table import TextOptions
 
 # Numbers, or datetimes in UTC.
-Times = np.ndarray | pd.DatetimeIndex
+Times: TypeAlias = np.ndarray | pd.DatetimeIndex
 
 
 def read_like(
@@ -56,30 +58,25 @@ def read_like(
         ends = choose_ends(
             table, *(_remembered(table, origin, role) if c is None else c for role, c in given)
         )
-        from_array = need_features and origin.features_beside and beside(table.path, ".npy")
-        if need_features and origin.features_beside and not from_array and table.path:
-            raise ValueError("the log's edge features came from a .npy file, and none is beside it")
-        names = schema.features.names if need_features and not from_array else []
-        columns = [table.position(name) for name in names]
-        idx = table.find("idx") if from_array else None
-        numbers = {
-            i for i, n in zip(columns, names, strict=True) if n not in schema.features.categories
-        }
-        frame = table.load(ends + columns + ([] if idx is None else [idx]), numbers - set(ends))
+        array = _edge_array(table) if need_features and origin.features_beside else None
+        idx = table.find("idx") if array else None
+        names = schema.features.names if need_features and not array else []
+        columns = {name: table.position(name) for name in names}
+        numbers = {i for name, i in columns.items() if name not in schema.features.categories}
+        used = [i for i in (*ends, idx, *columns.values()) if i is not None]
+        frame = table.load(used, numbers - set(ends))
 
         src_ids, dst_ids = (_ids(table, frame, i) for i in ends[:2])
         clock = schema.clock.updated(time_format, timezone)
-        ticks = _ticks(frame[table.key(ends[2])], clock, text)
+        ticks = _ticks(frame[table.key(ends[2])], clock, table)
         order = time_order(ticks)
         msg = None
-        if from_array:
-            rows = edge_features(
-                from_array, len(frame), None if idx is None else frame[table.key(idx)]
-            )
+        if array:
+            rows = edge_features(array, len(frame), None if idx is None else frame[table.key(idx)])
             msg = schema.encode_features(rows, len(frame))[order]
         elif names:
-            cells = frame[[table.key(i) for i in columns]].set_axis(names, axis=1)
-            msg = schema.features.parsed(cells, text.decimal).iloc[order].reset_index(drop=True)
+            cells = frame[[table.key(i) for i in columns.values()]].set_axis(names, axis=1)
+            msg = schema.features.parsed(cells, table.decimal).iloc[order].reset_index(drop=True)
     return src_ids[order], dst_ids[order], _in_user_terms(ticks[order], clock), msg
 
 
@@ -90,9 +87,8 @@ def read_pairs(source: Any, schema: Schema) -> tuple[np.ndarray, np.ndarray, Tim
 
     def is_header(row: list[str]) -> bool | None:
         cells = [cell for cell in row if cell]
-        if (
-            np.concatenate(schema.nodes.lookup(cells[:1], cells[1:2])[:2]) < len(schema.nodes)
-        ).any():
+        ends = np.concatenate(schema.nodes.lookup(cells[:1], cells[1:2])[:2])
+        if (ends < len(schema.nodes)).any():
             return False
         named = has_usual_ends(row) or names_columns(row, origin.src, origin.dst)
         return named or (None if origin.header else False)
@@ -102,8 +98,18 @@ def read_pairs(source: Any, schema: Schema) -> tuple[np.ndarray, np.ndarray, Tim
         frame = table.load([src, dst] if time is None else [src, dst, time])
         times = None
         if time is not None:
-            times = _in_user_terms(_ticks(frame[table.key(time)], schema.clock, text), schema.clock)
+            times = _in_user_terms(
+                _ticks(frame[table.key(time)], schema.clock, table), schema.clock
+            )
         return _ids(table, frame, src), _ids(table, frame, dst), times
+
+
+def _edge_array(table: Table) -> Path | None:
+    """The .npy file of a later table's features, or None if it has them as columns."""
+    array = beside(table.path, ".npy")
+    if array is None and table.find("feature_0") is None:
+        raise ValueError("the log's edge features came from a .npy file, and none is beside this")
+    return array
 
 
 def _remembered(table: Table, origin: Origin, role: str) -> str | None:
@@ -136,8 +142,8 @@ def _ids(table: Table, frame: pd.DataFrame, position: int) -> np.ndarray:
     return IdColumn.of(frame[table.key(position)], table.untyped).values()
 
 
-def _ticks(column: pd.Series, clock: Clock, text: TextOptions) -> np.ndarray:
-    return clock.settled(column).encode(column, text.decimal)
+def _ticks(column: pd.Series, clock: Clock, table: Table) -> np.ndarray:
+    return clock.settled(column).encode(column, table.decimal)
 
 
 def _in_user_terms(ticks: np.ndarray, clock: Clock) -> Times:

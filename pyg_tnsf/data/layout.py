@@ -1,10 +1,12 @@
 """Which column of a table plays which part."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
+from pyg_tnsf.data.arrays import beside, load_matrix
 from pyg_tnsf.data.table import Column, Table, plain_name
 
 Columns = Column | Sequence[Column]
@@ -38,6 +40,15 @@ class Layout:
     bipartite: bool | None = None
     label: int | None = None
     features: list[int] = field(default_factory=list)
+    # Features in .npy files beside the table, and the column that gives each event's row.
+    edge_array: Path | None = None
+    node_array: Path | None = None
+    idx: int | None = None
+
+    @property
+    def columns(self) -> list[int]:
+        parts = (self.src, self.dst, self.time, self.label, self.idx, *self.features)
+        return [position for position in parts if position is not None]
 
 
 def names_columns(row: list[str], *asked: Column | None) -> bool | None:
@@ -87,6 +98,8 @@ def choose_layout(
     label: Column | Literal[False] | None,
 ) -> Layout:
     layout = _known_layout(table, *ends)
+    if features is not None:
+        layout.edge_array = layout.idx = None
     if label is not None:
         layout.label = None if label is False else table.position(label)
     taken = [*ends, layout.label]
@@ -106,7 +119,13 @@ def choose_layout(
 
 
 def as_list(columns: Columns | None) -> list[Column]:
-    return [] if columns is None else [columns] if isinstance(columns, str | int) else list(columns)
+    if columns is None:
+        return []
+    return (
+        [columns]
+        if isinstance(columns, str) or not isinstance(columns, Iterable)
+        else list(columns)
+    )
 
 
 def _is_snap(table: Table) -> bool:
@@ -124,7 +143,13 @@ def _known_layout(table: Table, src: int, dst: int, time: int) -> Layout:
         features = [i for i, name in enumerate(table.names) if re.fullmatch(r"feature_\d+", name)]
         return Layout("JODIE", src, dst, time, True, label[0], features)
     if ends == ["u", "i", "ts"]:
-        return Layout("DGB", src, dst, time, False, table.find("label"))
+        layout = Layout("DGB", src, dst, time, False, table.find("label"))
+        if edges := beside(table.path, ".npy"):
+            layout.edge_array, layout.idx = edges, table.find("idx")
+        # DGB ships a matrix of zeros for a log that has no node features.
+        if (nodes := beside(table.path, "_node.npy")) and load_matrix(nodes).any():
+            layout.node_array = nodes
+        return layout
     if _is_snap(table) and (src, dst, time) == (0, 1, 2):
         return Layout("SNAP", src, dst, time, False)
     layout = Layout("table", src, dst, time)

@@ -15,7 +15,9 @@ from pyg_tnsf.data.features import Features
 from pyg_tnsf.data.id_columns import IdColumn
 from pyg_tnsf.data.nodes import NodeIndex
 from pyg_tnsf.data.schema import Origin, Schema
-from pyg_tnsf.data.table import Table, TextOptions, open_table, plain_name
+from pyg_tnsf.data.sources import open_table
+from pyg_tnsf.data.table import Table, plain_name
+from pyg_tnsf.data.text_table import TextOptions
 
 
 @dataclass
@@ -34,7 +36,8 @@ def read_node_features(
 
     Several tables lie side by side in `x`, with zeros for the nodes that one leaves out.
     """
-    sources = list(sources) if isinstance(sources, list | tuple) else [sources]
+    if not isinstance(sources, list | tuple):
+        sources = [] if sources is None else [sources]
     # Two tables for a bipartite log are the sources' and the destinations', unless they say not.
     paired = schema.nodes.bipartite and len(sources) == 2
     # The log's delimiter and header say nothing about another file's.
@@ -45,7 +48,7 @@ def read_node_features(
             blocks.append(_array_block(Path(source), schema.nodes))
             continue
         with open_table(source, options, min_width=2) as table:
-            block = _table_block(table, schema, number if paired else None, options, categorical)
+            block = _table_block(table, schema, number if paired else None, categorical)
         blocks.append(block)
         schema.listed_nodes = list(dict.fromkeys(schema.listed_nodes + block.index.tolist()))
 
@@ -76,7 +79,6 @@ def _table_block(
     table: Table,
     schema: Schema,
     space: int | None,
-    options: TextOptions,
     categorical: Collection[str],
 ) -> _Block:
     nodes = schema.nodes
@@ -88,10 +90,12 @@ def _table_block(
     column, frame = frame.iloc[:, 0], frame.iloc[:, 1:]
     ids = IdColumn.of(column, table.untyped).values()
 
-    readings = [nodes.lookup(ids, []), nodes.lookup([], ids)][: 1 + nodes.bipartite]
-    matched = [side for side, reading in enumerate(readings) if (reading[side] < len(nodes)).any()]
-    if nodes.bipartite and (space := space if named_space is None else named_space) is not None:
-        matched = [side for side in matched if side == space]
+    readings = {0: nodes.lookup(ids, [])[::2]}
+    if nodes.bipartite:
+        readings[1] = nodes.lookup([], ids)[1:]
+        if (space := space if named_space is None else named_space) is not None:
+            readings = {space: readings[space]}
+    matched = [(index, fresh) for index, fresh in readings.values() if (index < len(nodes)).any()]
     if not matched:
         raise ValueError(f"no id in the node-feature column {column.name!r} occurs in the events")
     if len(matched) > 1:
@@ -99,10 +103,10 @@ def _table_block(
             f"the node-feature column {column.name!r} has ids of both sides; name it "
             f"{schema.origin.src!r} or {schema.origin.dst!r}, or give one table for each side"
         )
-    index, fresh = readings[matched[0]][matched[0]], readings[matched[0]][2]
+    index, fresh = matched[0]
     refuse(column, pd.Index(index).duplicated(), "has a row of node features already")
     features = Features.of(frame, categorical)
-    values = features.encode(frame, len(frame), options.decimal)
+    values = features.encode(frame, len(frame), table.decimal)
     nodes.add(fresh)
     return _Block(index, values, features)
 

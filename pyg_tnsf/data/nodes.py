@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from hashlib import blake2b
 from typing import Any, Self
 
@@ -21,7 +22,7 @@ def canonical_id(value: Any, text: bool = False) -> Id:
     if isinstance(value, str) and value:
         return str(value) if text or not _CANONICAL_INTEGER.fullmatch(value) else int(value)
     if isinstance(value, float | np.floating) and value.is_integer():
-        if abs(value) >= 2.0 ** (np.finfo(type(value)).nmant + 1):
+        if abs(float(value)) >= 2.0 ** (np.finfo(type(value)).nmant + 1):
             raise ValueError(f"the id {value} is too large to be exact as a float")
         value = int(value)
     if isinstance(value, int | np.integer) and not isinstance(value, bool):
@@ -31,8 +32,10 @@ def canonical_id(value: Any, text: bool = False) -> Id:
 
 def id_array(ids: Sequence[Id]) -> np.ndarray:
     """int64 where that holds every id, and Python objects otherwise."""
-    fits = str not in set(map(type, ids)) and (not ids or -(2**63) <= min(ids) <= max(ids) < 2**63)  # type: ignore[operator]
-    return np.array(ids, dtype=np.int64 if fits else object)
+    if str not in set(map(type, ids)):
+        with suppress(OverflowError):
+            return np.array(ids, dtype=np.int64)
+    return np.array(ids, dtype=object)
 
 
 class NodeIndex:
@@ -85,16 +88,22 @@ class NodeIndex:
         ]
         fresh: dict[Node, int] = {}
         if None in found[0] or None in found[1]:
-            misses = [
-                (row, end) for end in (0, 1) for row, hit in enumerate(found[end]) if hit is None
-            ]
-            for row, end in sorted(misses):
-                space = spaces[end]
-                name = canonical_id(columns[end][row], self.text[space])
+            # A miss is a new node or another spelling of a known one. Each is resolved once.
+            first_rows: tuple[dict[Id, int], ...] = ({}, {})
+            for end in (0, 1):
+                for row, hit in enumerate(found[end]):
+                    if hit is None:
+                        first_rows[end].setdefault(columns[end][row], row)
+            misses = sorted((row, end) for end in (0, 1) for row in first_rows[end].values())
+            resolved: tuple[dict[Id, int], ...] = ({}, {})
+            for row, end in misses:
+                value, space = columns[end][row], spaces[end]
+                name = canonical_id(value, self.text[space])
                 index = self._indices[space].get(name)
                 if index is None:
                     index = fresh.setdefault((space, name), len(self._ids) + len(fresh))
-                found[end][row] = index
+                resolved[end][value] = index
+            found = [list(map(resolved[end].get, columns[end], found[end])) for end in (0, 1)]
         return np.array(found[0], np.int64), np.array(found[1], np.int64), list(fresh)
 
     def add(self, fresh: Iterable[Node]) -> None:
@@ -104,12 +113,13 @@ class NodeIndex:
             self._ids.append(name)
             self._indices[space][name] = len(self._ids) - 1
 
-    def decode(self, index: Any) -> np.ndarray:
-        """The user's ids of these nodes, in the shape of `index`."""
-        index = as_array(index).astype(np.int64, copy=False)
-        if index.size and not 0 <= index.min() <= index.max() < len(self):
-            raise ValueError(f"node indices must be from 0 to {len(self) - 1}")
-        return id_array([self._ids[i] for i in index.ravel().tolist()]).reshape(index.shape)
+    def decode(self, index: Any, fresh: Sequence[Node] = ()) -> np.ndarray:
+        """The user's ids of these nodes, which may be among `fresh`, in the shape of `index`."""
+        index, known = as_array(index).astype(np.int64, copy=False), len(self)
+        if index.size and not 0 <= index.min() <= index.max() < known + len(fresh):
+            raise ValueError(f"node indices must be from 0 to {known + len(fresh) - 1}")
+        ids = [self._ids[i] if i < known else fresh[i - known][1] for i in index.ravel().tolist()]
+        return id_array(ids).reshape(index.shape)
 
     def keys(self, fresh: Iterable[Node] | None = None) -> np.ndarray:
         """A 64-bit hash of space and id alone, for every node or for the `fresh` ones."""

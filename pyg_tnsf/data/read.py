@@ -6,9 +6,10 @@ from dataclasses import asdict, replace
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import torch_geometric.data
 
-from pyg_tnsf.data.arrays import beside, edge_features, load_matrix
+from pyg_tnsf.data.arrays import edge_features
 from pyg_tnsf.data.assemble import assemble, from_tensors, time_order
 from pyg_tnsf.data.clock import Clock
 from pyg_tnsf.data.features import MAX_CATEGORIES, Features
@@ -25,9 +26,10 @@ from pyg_tnsf.data.layout import (
 )
 from pyg_tnsf.data.node_features import read_node_features
 from pyg_tnsf.data.schema import Origin, Schema
-from pyg_tnsf.data.sources import locate, reject_options
-from pyg_tnsf.data.table import Column, Table, TextOptions, open_table
+from pyg_tnsf.data.sources import locate, open_table, reject_options
+from pyg_tnsf.data.table import Column, Table
 from pyg_tnsf.data.temporal import TemporalData
+from pyg_tnsf.data.text_table import TextOptions
 
 __all__ = ["read_events", "read_like", "read_pairs"]
 
@@ -86,58 +88,56 @@ def read_events(
         if not table.untyped:
             reject_options(options.keys() & {"header", "delimiter", "encoding"}, "typed columns")
         layout = choose_layout(table, choose_ends(table, src, dst, time), features, label)
-        coded = {
-            str(name): table.key(position)
-            for name in as_list(categorical)
-            if (position := table.find(name)) in layout.features and position is not None
-        }
-        # Only a layout's own features are known to be numbers, which parse much faster.
-        numbers = set(layout.features) if features is None and not coded else set()
-        dgb = layout.name == "DGB"
-        array = beside(table.path, ".npy") if dgb and features is None else None
-        idx = table.find("idx") if array else None
-        used = [layout.src, layout.dst, layout.time, layout.label, idx, *layout.features]
-        frame = table.load([i for i in used if i is not None], numbers)
-        if frame.empty:
-            raise ValueError("there are no events")
+        origin = _origin(table, layout, text)
+        coded = {str(name): table.find(name) for name in as_list(categorical)}
+        frame, msg = _load(table, layout, numeric=features is None and not coded)
 
-        origin = _origin(table, layout, text, used)
         clock = Clock.of(frame[origin.time], time_format, timezone)
-        t = clock.encode(frame[origin.time], text.decimal)
+        t = clock.encode(frame[origin.time], table.decimal)
         ends = [IdColumn.of(frame[name], table.untyped) for name in (origin.src, origin.dst)]
-        if layout.name == "SNAP" and time is None:
-            _check_time_is_last(ends[0], t, clock)
+        _check_guesses(table, layout, ends, t, time_is_guess=time is None and not clock.datetimes)
         if bipartite is None:
-            bipartite = _default_id_spaces(layout, ends[0], ends[1], origin)
+            bipartite = _default_id_spaces(layout, ends, origin)
         nodes, src_index, dst_index = index_nodes(ends[0], ends[1], bool(bipartite))
 
-        if array:
-            msg = edge_features(array, len(t), None if idx is None else frame[table.key(idx)])
-            encoder, origin = Features.numbered(msg.shape[1]), replace(origin, features_beside=True)
-        else:
+        if msg is None:
             columns = frame[[table.key(i) for i in layout.features]]
-            encoder = Features.of(columns.iloc[time_order(t)], coded.values())
-            msg = encoder.encode(columns, len(t), text.decimal)
+            codes = [table.key(i) for i in layout.features if i in coded.values()]
+            encoder = Features.of(columns.iloc[time_order(t)], codes)
+            msg = encoder.encode(columns, len(t), table.decimal)
+        else:
+            encoder = Features.numbered(msg.shape[1])
         y = None
         if origin.label is not None:
-            y, classes = encode_labels(frame[origin.label], text.decimal)
+            y, classes = encode_labels(frame[origin.label], table.decimal)
             origin = replace(origin, classes=classes)
         origin.notes.extend(_remarks(t, clock, encoder))
 
     schema = Schema(nodes, clock, encoder, origin)
-    # DGB ships a matrix of zeros for a log that has no node features.
-    if node_features is None and dgb and (path := beside(table.path, "_node.npy")):
-        node_features = path if load_matrix(path).any() else None
-    others = {str(name) for name in as_list(categorical)} - coded.keys()
-    x, node_columns = read_node_features(
-        [] if node_features is None else node_features, schema, text, others | coded.keys()
-    )
-    if unknown := others - set(node_columns):
-        raise ValueError(f"categorical names {min(unknown)!r}, which is not among the features")
+    node_features = layout.node_array if node_features is None else node_features
+    x, node_columns = read_node_features(node_features, schema, text, coded)
+    for name, position in coded.items():
+        if position not in layout.features and name not in node_columns:
+            raise ValueError(f"categorical names {name!r}, which is not among the features")
     return assemble(schema, src_index, dst_index, t, msg=msg, y=y, x=x)
 
 
-def _origin(table: Table, layout: Layout, text: TextOptions, used: list[int | None]) -> Origin:
+def _load(table: Table, layout: Layout, numeric: bool) -> tuple[pd.DataFrame, np.ndarray | None]:
+    """The columns in use, and the edge features if they come from an array.
+
+    `numeric` says that the features are known to be numbers, which parse much faster.
+    """
+    frame = table.load(layout.columns, set(layout.features) if numeric else ())
+    if frame.empty:
+        raise ValueError("there are no events")
+    if layout.edge_array is None:
+        return frame, None
+    idx = None if layout.idx is None else frame[table.key(layout.idx)]
+    return frame, edge_features(layout.edge_array, len(frame), idx)
+
+
+def _origin(table: Table, layout: Layout, text: TextOptions) -> Origin:
+    used = set(layout.columns)
     unused = [table.key(i) for i, name in enumerate(table.names) if name and i not in used]
     return Origin(
         layout=layout.name,
@@ -145,6 +145,7 @@ def _origin(table: Table, layout: Layout, text: TextOptions, used: list[int | No
         dst=table.key(layout.dst),
         time=table.key(layout.time),
         label=None if layout.label is None else table.key(layout.label),
+        features_beside=layout.edge_array is not None,
         header=table.header,
         delimiter=table.delimiter,
         text_options=asdict(text),
@@ -152,19 +153,29 @@ def _origin(table: Table, layout: Layout, text: TextOptions, used: list[int | No
     )
 
 
-def _check_time_is_last(first: IdColumn, t: np.ndarray, clock: Clock) -> None:
-    """Refuse to take three unnamed columns for SNAP's where the first looks more like a time."""
-    if not clock.datetimes and not first.text and min(first.distinct) > t.max().item():
+def _check_guesses(
+    table: Table, layout: Layout, ends: list[IdColumn], t: np.ndarray, time_is_guess: bool
+) -> None:
+    """Refuse a guess that the rows themselves speak against."""
+    sources = ends[0]
+    guessed_snap = layout.name == "SNAP" and time_is_guess and not sources.text
+    if guessed_snap and min(sources.distinct) > t.max().item():
         raise ValueError(
             "there is no header, and column 0 looks more like a time than column 2; "
             "set src, dst and time (--src, --dst, --time)"
         )
+    names = {table.names[layout.src], table.names[layout.dst]}
+    if table.header_is_guess and any(names.intersection(end.distinct) for end in ends):
+        raise ValueError(
+            "the first row has no time, as a header would, but has ids that occur below it; "
+            "mend it or set header (--header)"
+        )
 
 
-def _default_id_spaces(layout: Layout, src: IdColumn, dst: IdColumn, origin: Origin) -> bool:
+def _default_id_spaces(layout: Layout, ends: list[IdColumn], origin: Origin) -> bool:
     if layout.bipartite is not None:
         return layout.bipartite
-    if shared := set(src.distinct) & set(dst.distinct):
+    if shared := set(ends[0].distinct) & set(ends[1].distinct):
         warnings.warn(
             f"{len(shared):,} ids occur in both column {origin.src!r} and column {origin.dst!r}, "
             "and each is read as one node. Set bipartite=True (--bipartite) if they are different "
@@ -180,6 +191,12 @@ def _remarks(t: np.ndarray, clock: Clock, encoder: Features) -> list[str]:
         for name, listed in encoder.categories.items()
         if len(listed) == MAX_CATEGORIES
     ]
+    if (
+        t.dtype.kind == "i"
+        and not clock.datetimes
+        and 19_000_101 <= t.min() <= t.max() < 21 * 10**6
+    ):
+        remarks.append("if the times are dates such as 20240131, set --time-format %Y%m%d")
     if not isinstance(time_order(t), slice):
         remarks.append("rows were not in time order, and were sorted")
     return remarks

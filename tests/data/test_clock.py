@@ -1,0 +1,130 @@
+from datetime import UTC, date, datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pyg_tnsf import read_events
+from pyg_tnsf.data.clock import Clock
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+FEB_13 = 1_707_782_400 * 10**6
+HOUR = 3600 * 10**6
+
+
+def read(times, **options):
+    return read_events(pd.DataFrame({"src": 0, "dst": 1, "t": times}), **options)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "2024-02-13",
+        "2024-02-13T00:00:00Z",
+        "2024-02-13 01:00:00+01:00",
+        "2024-02-12T19:00:00-0500",
+        "2024/02/13 00:00",
+        "2024-02-13 00:00:00 UTC",
+        date(2024, 2, 13),
+        datetime(2024, 2, 13),
+        pd.Timestamp("2024-02-13 09:00", tz="Asia/Tokyo"),
+        np.datetime64("2024-02-13"),
+        np.datetime64("2024-02-13", "ns"),
+    ],
+)
+def test_one_moment_in_many_forms(value):
+    events = read([value])
+    assert events.t.tolist() == [FEB_13]
+    assert events.schema.encode_times(value).tolist() == [FEB_13]
+    assert events.schema.encode_times([value, value]).tolist() == [FEB_13] * 2
+    assert events.schema.format_time(events.t[0]) == "2024-02-13T00:00:00Z"
+
+
+@given(st.datetimes(datetime(1700, 1, 1), datetime(2200, 1, 1), timezones=st.just(UTC)))
+def test_single_and_bulk_datetimes_agree(moment):
+    clock = Clock(datetimes=True)
+    tick = clock.encode(moment)[0]
+    assert clock.encode([moment, moment.isoformat(), clock.describe(tick)]).tolist() == [tick] * 3
+
+
+@pytest.mark.parametrize("text", ["13/02/2024", "02/13/2024", "13.02.2024 00:00", "Feb 13, 2024"])
+def test_a_format_is_found_where_only_one_fits(text):
+    assert read([text]).t.tolist() == [FEB_13]
+
+
+def test_ambiguous_order_names_the_option():
+    times = ["01/01/2024", "01/02/2024"]
+    with pytest.raises(ValueError, match=r"row 1.*--time-format.*'%d/%m/%Y' or '%m/%d/%Y'"):
+        read(times)
+    assert read(times, time_format="%d/%m/%Y").t.diff().item() == 31 * 24 * HOUR
+
+
+def test_the_order_that_a_log_proves_holds_at_serving():
+    schema = read(["01/02/2024", "13/02/2024"]).schema
+    assert schema.format_time(schema.encode_times("01/03/2024")) == "2024-03-01T00:00:00Z"
+
+
+@pytest.mark.parametrize(
+    ("times", "message"),
+    [
+        (["13/02/2024", "02/13/2024"], "time_format"),
+        (["13/02/2024", "14/02/2024", "31/02/2024"], "row 2"),
+        (["2024-02-13", "2024-02-14", "now"], "row 2"),
+        (["01/02/24"], "time_format"),
+        (["10:30:00"], "time_format"),
+        ([pd.Timestamp(0), pd.NaT], "row 1.*missing"),
+        (pd.to_timedelta([1, 2], unit="s"), "durations"),
+    ],
+)
+def test_bad_times(times, message):
+    with pytest.raises(ValueError, match=message):
+        read(times)
+
+
+def test_timezone_applies_only_to_times_without_one():
+    times = ["2024-02-13 01:00", "2024-02-13T03:00+02:00", "2024-02-13 03:00"]
+    events = read(times, timezone="Europe/Paris")
+    assert events.t.tolist() == [FEB_13, FEB_13 + HOUR, FEB_13 + 2 * HOUR]
+    for naive in (datetime(2024, 2, 13, 1), np.datetime64("2024-02-13T01"), times[0]):
+        assert events.schema.encode_times(naive).tolist() == [FEB_13]
+    with pytest.raises(ValueError, match="clock change"):
+        read(["2024-10-27 02:30"], timezone="Europe/Paris")
+    with pytest.raises(ValueError, match="unknown timezone"):
+        read(times, timezone="Mars")
+
+
+def test_compact_dates_are_numbers_until_a_format_is_set():
+    assert "--time-format" in read([20240213]).schema.origin.notes[0]
+    assert read([20240213], time_format="%Y%m%d").t.tolist() == [FEB_13]
+
+
+@pytest.mark.parametrize(
+    ("values", "ticks"),
+    [
+        (3.0, [3]),
+        ("3", [3]),
+        (0.5, [0.5]),
+        ([1, 2.5], [1.0, 2.5]),
+        ([2**60 + 1, 0], [2**60 + 1, 0]),
+        (torch.tensor([1.0, 2.0]), [1, 2]),
+        (pd.Series([1, 2], dtype="Int64"), [1, 2]),
+    ],
+)
+def test_numbers(values, ticks):
+    encoded = Clock().encode(values)
+    assert (encoded.tolist(), encoded.dtype) == (ticks, np.array(ticks).dtype)
+
+
+@pytest.mark.parametrize(
+    ("datetimes", "value"),
+    [(False, v) for v in (np.nan, None, [1, np.inf], True, 2**63, "2024-01-01", datetime.min)]
+    + [(False, np.datetime64(5, "ns")), (False, [[1]])]
+    + [(True, v) for v in (5, 20240213, [1.5, 2], pd.NaT, np.datetime64("NaT"), "2024-02-30")],
+)
+def test_values_off_the_clock_are_refused(datetimes, value):
+    with pytest.raises(ValueError, match="time"):
+        Clock(datetimes).encode(value)
