@@ -13,6 +13,8 @@ from torch import Tensor
 from torch_geometric.data.storage import GlobalStorage
 from torch_geometric.data.temporal import prepare_idx
 
+from pyg_tnsf.data.schema import Schema
+
 _NODE_KEYS = frozenset({"x", "pos", "n_id"})
 
 
@@ -130,6 +132,18 @@ class TemporalData(torch_geometric.data.TemporalData):
     def up_to(self, end_time: float) -> Self:
         """The events up to and including `end_time`."""
         return self.snapshot(-math.inf, end_time)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A schema is saved as plain data, which is all that `torch.load` accepts by default.
+        if not isinstance(self._store.get("schema"), Schema):
+            return self.__dict__
+        store = copy.copy(self._store)
+        return {**self.__dict__, "_store": store, "_schema": store.pop("schema").to_dict()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "_schema" in state:
+            self.schema = Schema.from_dict(self.__dict__.pop("_schema"))
 
     def __getattr__(self, key: str) -> Any:
         # Unpicklers probe an object that has no store yet, and expect an AttributeError.

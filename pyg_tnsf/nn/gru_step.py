@@ -1,8 +1,20 @@
-"""A GRU step on a concatenated message, with less arithmetic than the cell itself."""
+"""A GRU step on a concatenated message, with less work than the cell itself."""
 
+from typing import Any
+
+import numba
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+# torch multiplies float32 matrices with MKL, which on AMD's AVX-512 processors takes twice as
+# long as the oneDNN that it also ships.
+_USE_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(
+    torch.ops.mkldnn, "_linear_pointwise"
+)
+# oneDNN compiles a kernel for each shape, so rows are padded to a multiple of this.
+_ROW_BLOCK = 32
 
 
 def gru_step(gru: torch.nn.GRUCell, z: Tensor, fixed: list[Tensor], t_enc: Tensor) -> Tensor:
@@ -11,22 +23,103 @@ def gru_step(gru: torch.nn.GRUCell, z: Tensor, fixed: list[Tensor], t_enc: Tenso
     Usually only `t_enc` needs a gradient, but the cell would compute one for every column. It
     would also multiply `z` twice for the reset and update gates, as input and as state.
     """
-    # A GPU is bound by launches, which the cell fuses. Hooks and autocast need the cell itself.
-    hooked = gru._forward_hooks or gru._forward_pre_hooks
-    if not z.is_cpu or not gru.bias or hooked or torch.is_autocast_enabled("cpu"):
-        return gru(torch.cat([z, *fixed, t_enc], dim=1), z)
-
-    width = z.size(1)
-    w_z, w_fixed, w_time = gru.weight_ih.split(
-        [width, gru.input_size - width - t_enc.size(1), t_enc.size(1)], dim=1
+    usual = (
+        z.is_cpu  # A GPU is bound by launches, and there the cell is fused already.
+        and z.dtype == torch.float32
+        and z.numel() > 0
+        and t_enc.numel() > 0
+        and not any(part.requires_grad for part in (z, *fixed))
+        and gru.bias
+        and not (gru._forward_hooks or gru._forward_pre_hooks)
+        and not torch.is_autocast_enabled("cpu")
+        and not torch.compiler.is_compiling()
     )
-    w_gates, w_state = gru.weight_hh.split([2 * width, width])
-    b_gates, b_state = gru.bias_hh.split([2 * width, width])
-    weight = torch.cat([w_z + F.pad(w_gates, (0, 0, 0, width)), w_fixed], dim=1)
-    bias = gru.bias_ih + F.pad(b_gates, (0, width))
+    if not usual:
+        return gru(torch.cat([z, *fixed, t_enc], dim=1), z)
+    return _Step.apply(t_enc, gru.weight_ih, gru.weight_hh, gru.bias_ih, gru.bias_hh, z, *fixed)
 
-    total = F.linear(torch.cat([z, *fixed], dim=1), weight, bias).addmm_(t_enc, w_time.t())
-    gates, candidate = total.split([2 * width, width], dim=1)
-    reset, keep = gates.sigmoid().chunk(2, dim=1)
-    candidate = candidate.addcmul(reset, F.linear(z, w_state, b_state)).tanh_()
-    return candidate.lerp(z, keep)
+
+class _Step(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, *inputs: Tensor) -> Tensor:
+        t_enc, w_ih, w_hh, b_ih, b_hh, z, *fixed = inputs
+        count, width = z.shape
+        x = z.new_empty(count + -count % _ROW_BLOCK, w_ih.size(1))
+        torch.cat([z, *fixed, t_enc], dim=1, out=x[:count])
+        x[count:] = 0
+
+        weight, bias = w_ih.clone(), b_ih.clone()
+        weight[: 2 * width, :width] += w_hh[: 2 * width]
+        bias[: 2 * width] += b_hh[: 2 * width]
+        padded_z = x[:, :width].contiguous()
+        gates = _linear(x, weight, bias)[:count]
+        recalled = _linear(padded_z, w_hh[2 * width :], b_hh[2 * width :])[:count]
+        reset, keep = gates[:, : 2 * width].sigmoid_().chunk(2, dim=1)
+        candidate = gates[:, 2 * width :].addcmul(reset, recalled).tanh_()
+
+        ctx.save_for_backward(x, padded_z, gates, recalled, candidate, *inputs)
+        return candidate.lerp(z, keep)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, padded_z, gates, recalled, candidate, *inputs = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            return _differentiable_gradients(grad, inputs, ctx.needs_input_grad)
+        t_enc, w_ih, *_ = inputs
+        count, width = grad.shape
+        d_gates, d_recalled = x.new_empty(len(x), 3 * width), x.new_empty(len(x), width)
+        d_gates[count:] = d_recalled[count:] = 0
+        operands = grad.contiguous(), padded_z, gates, recalled, candidate, d_gates, d_recalled
+        _gate_gradients(*(operand.detach().numpy() for operand in operands))
+
+        d_t_enc = _linear(d_gates, w_ih[:, -t_enc.size(1) :].t().contiguous())[:count]
+        d_w_ih, d_b_ih = _linear(d_gates.t(), x.t()), d_gates.sum(0)
+        d_w_hh = torch.cat([d_w_ih[: 2 * width, :width], _linear(d_recalled.t(), padded_z.t())])
+        d_b_hh = torch.cat([d_b_ih[: 2 * width], d_recalled.sum(0)])
+        return d_t_enc, d_w_ih, d_w_hh, d_b_ih, d_b_hh, *[None] * (len(inputs) - 5)
+
+
+def _differentiable_gradients(
+    grad: Tensor, inputs: list[Tensor], needed: tuple[bool, ...]
+) -> tuple[Tensor | None, ...]:
+    """The gradients under `create_graph=True`, by way of torch's own cell."""
+    t_enc, w_ih, w_hh, b_ih, b_hh, z, *fixed = inputs
+    out = torch.gru_cell(torch.cat([z, *fixed, t_enc], dim=1), z, w_ih, w_hh, b_ih, b_hh)
+    wanted = [each for each, need in zip(inputs, needed, strict=True) if need]
+    found = iter(torch.autograd.grad(out, wanted, grad, create_graph=True))
+    return tuple(next(found) if need else None for need in needed)
+
+
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if _USE_ONEDNN and torch.backends.mkldnn.enabled:
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+    return F.linear(x, weight, bias)
+
+
+@numba.njit(nogil=True, cache=True)
+def _gate_gradients(
+    grad: np.ndarray,
+    z: np.ndarray,
+    gates: np.ndarray,
+    recalled: np.ndarray,
+    candidate: np.ndarray,
+    d_gates: np.ndarray,
+    d_recalled: np.ndarray,
+) -> None:
+    """Fills the last two with the gradients at the outputs of the two linear maps."""
+    count, width = grad.shape
+    one = np.float32(1)
+    for i in range(count):
+        # Row views and one output per loop let the compiler vectorise.
+        g, new, old, past = grad[i], candidate[i], z[i], recalled[i]
+        reset, keep = gates[i, :width], gates[i, width : 2 * width]
+        d_reset, d_keep = d_gates[i, :width], d_gates[i, width : 2 * width]
+        d_new, d_past = d_gates[i, 2 * width :], d_recalled[i]
+        for j in range(width):
+            d_new[j] = g[j] * (one - keep[j]) * (one - new[j] * new[j])
+        for j in range(width):
+            d_keep[j] = g[j] * (old[j] - new[j]) * keep[j] * (one - keep[j])
+        for j in range(width):
+            d_past[j] = d_new[j] * reset[j]
+        for j in range(width):
+            d_reset[j] = d_past[j] * past[j] * (one - reset[j])
