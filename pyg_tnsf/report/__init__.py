@@ -1,0 +1,1 @@
+"""A run's figures, laid out for a reader."""

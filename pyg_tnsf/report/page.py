@@ -1,0 +1,34 @@
+"""A run's report as one HTML file, with no scripts and nothing to fetch."""
+
+from typing import Any
+
+import jinja2
+
+from pyg_tnsf.report.comparison import NEGATIVES, Comparison, percent
+
+
+def render_report(metrics: dict[str, Any]) -> str:
+    """The page for `predictor.metrics`, or for the contents of a `metrics.json`."""
+    charts = {}
+    if metrics.get("curves"):
+        from pyg_tnsf.report.curves import draw_curves  # Matplotlib is most of a report's cost.
+
+        charts = draw_curves(metrics["curves"], metrics["best_epoch"])
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("pyg_tnsf.report", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"percent": percent, "thousands": "{:,}".format}
+    settings = dict(metrics["config"])
+    options = settings.pop("model_options")
+    config = {"Model": {"model": settings.pop("model")} | options, "Settings": settings}
+    return environment.get_template("page.html").render(
+        metrics=metrics,
+        comparison=Comparison(metrics),
+        negatives=NEGATIVES,
+        charts=charts,
+        config=config,
+    )
