@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pyg_tnsf.classification import classify
     from pyg_tnsf.data.read import read_events
     from pyg_tnsf.data.temporal import TemporalData
     from pyg_tnsf.history.index import HistoryIndex
@@ -36,6 +37,7 @@ _MODULES = {
     "TrajectoryMemory": "nn.trajectory",
     "read_events": "data.read",
     "fit": "pipeline",
+    "classify": "classification",
     "Predictor": "serving.predictor",
     "HistoryIndex": "history.index",
     "LinkModel": "models.base",
