@@ -1,0 +1,43 @@
+"""The command line. Commands import the library inside their bodies, so that help is instant."""
+
+from typing import Annotated
+
+import typer
+
+from pyg_tnsf.cli.classify import classify
+from pyg_tnsf.cli.evaluate import evaluate
+from pyg_tnsf.cli.inspect import inspect
+from pyg_tnsf.cli.messages import with_plain_messages
+from pyg_tnsf.cli.predict import predict
+from pyg_tnsf.cli.train import train
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _command in (inspect, train, predict, evaluate, classify):
+    app.command()(with_plain_messages(_command))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"pyg-tnsf {version('pyg_tnsf')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _program(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Temporal link prediction, from event log to top-k. Try: pyg-tnsf train demo"""
+
+
+def main() -> None:
+    app(prog_name="pyg-tnsf")

@@ -1,0 +1,41 @@
+"""Where a command's files are, and whether it may write them."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+CHECKPOINT = "checkpoint.safetensors"
+PREDICTOR = "predictor.safetensors"
+REPORT = "report.html"
+METRICS = "metrics.json"
+
+
+def predictor_file(model: Path) -> Path:
+    """The file that MODEL stands for."""
+    path = model / PREDICTOR if model.is_dir() else model
+    if path.is_file():
+        return path
+    if (model / CHECKPOINT).is_file():
+        raise FileNotFoundError(f"the run in {model} has not finished; train --resume continues it")
+    raise FileNotFoundError(f"there is no file {path}")
+
+
+def check_output(path: Path | None, *others: Path | str | None) -> None:
+    """Fails now, not after the work, if `path` cannot be written or is one of the other files."""
+    if path is None:
+        return
+    if path.exists() and not path.is_file():
+        raise OSError(f"cannot write {path}: it is a {'folder' if path.is_dir() else 'device'}")
+    if any(other and Path(other).expanduser().resolve() == path.resolve() for other in others):
+        raise ValueError(f"cannot write {path}: this command also uses it for something else")
+    try:
+        tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise OSError(f"cannot write in {path.parent}: {error.strerror}") from None
+
+
+def write_json(path: Path, figures: dict[str, Any]) -> None:
+    from pyg_tnsf.storage import write_text
+
+    write_text(path, json.dumps(figures, indent=2) + "\n")

@@ -1,0 +1,125 @@
+"""Options that several commands share. Their defaults and their checks are the library's."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pyg_tnsf.cli import reading
+
+Options = dict[str, Any]
+
+Model = Annotated[
+    Path, typer.Argument(metavar="MODEL", help="A run's folder, or a predictor's file.")
+]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
+JsonOut = Annotated[
+    Path | None, typer.Option("--out", metavar="FILE", help="Also write the figures as JSON.")
+]
+
+
+def _group(panel: str | None, *rows: tuple[str, Any, str | None, str]) -> Options:
+    """Annotations by parameter name, from rows of flag, type, metavar and help."""
+    return {
+        flag.split("/")[0].removeprefix("--").replace("-", "_"): Annotated[
+            kind | None, typer.Option(flag, metavar=metavar, help=text, rich_help_panel=panel)
+        ]
+        for flag, kind, metavar, text in rows
+    }
+
+
+_MODELS = (
+    "echo (default), tetgn, tgn, jodie, dyrep, tgat, tpnet, or a rule: edgebank, recency, "
+    "popularity, recency_popularity."
+)
+DEVICE = _group(None, ("--device", str, "NAME", "cpu, cuda or cuda:N. A GPU if there is one."))
+RANKING = _group(
+    "Evaluation",
+    ("--visibility", str, "RULE", "event (default): all before a query; window: before its 200."),
+    ("--rank-queries", str, "N|all", "Events to rank. By default a sample, if they are many."),
+    ("--rank-candidates", int, "N", "The most destinations to rank among."),
+)
+TRAINING = {
+    **_group(
+        "Model",
+        ("--model", str, "NAME", _MODELS),
+        ("--alpha", float, "A", "TETGN: the trajectory's gain per hop."),
+        ("--beta", float, "B", "TETGN: its decay rate per second, or per unit of time."),
+        ("--id-dim", int, "D", "TETGN: the width of IDs and trajectories."),
+        ("--set", list[str], "NAME=VALUE", "Any other model option or setting. Repeatable."),
+    ),
+    **_group(
+        "Training (the model's recipe fills in the rest)",
+        ("--negatives", str, "NAME", "random, hybrid, ens or curnm."),
+        ("--num-negatives", int, "N", "Negatives per event."),
+        ("--gamma", float, "G", "The share of hybrid negatives that is random."),
+        ("--loss", str, "NAME", "bce or softmax."),
+        ("--epochs", int, "N", "The most epochs."),
+        ("--patience", int, "N", "Stop after this many epochs with no gain."),
+        ("--stop-on", str, "NAME", "Choose the epoch on all measures, or on rnd."),
+        ("--lr", float, "RATE", "The learning rate."),
+        ("--batch-size", int, "N", "Events per step."),
+        ("--seed", int, "S", "The same seed gives the same run."),
+        ("--prefetch/--no-prefetch", bool, None, "Prepare batches on a second thread."),
+    ),
+    **_group(
+        "Evaluation",
+        ("--val-ratio", float, "SHARE", "Of the events, to validate on."),
+        ("--test-ratio", float, "SHARE", "Of the events, to test on. May be 0."),
+        ("--hold-out-nodes", float, "SHARE", "Of the nodes, to hide from training."),
+    ),
+    **RANKING,
+    **DEVICE,
+}
+# How a later file may differ from the one that a model was trained on.
+LATER_FILE = {
+    "src": reading.Src,
+    "dst": reading.Dst,
+    "time": reading.Time,
+    "time_format": reading.TimeFormat,
+    "timezone": reading.Timezone,
+    "header": reading.Header,
+    "delimiter": reading.Delimiter,
+    "decimal": reading.Decimal,
+    "encoding": reading.Encoding,
+}
+
+
+def takes(shared: Options) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Declares what a command's `**options` are. One that is not given is None."""
+
+    def declare(command: Callable[..., None]) -> Callable[..., None]:
+        *own, rest = inspect.signature(command).parameters.values()
+        added = [
+            inspect.Parameter(name, rest.KEYWORD_ONLY, default=None, annotation=annotation)
+            for name, annotation in shared.items()
+        ]
+        command.__signature__ = inspect.Signature(own + added)  # type: ignore[attr-defined]
+        return command
+
+    return declare
+
+
+def given(options: Options, group: Options) -> Options:
+    """The options of a group that the user gave, as the library's keyword arguments."""
+    values = {name: options[name] for name in group if options[name] is not None}
+    if "rank_queries" in values:
+        values["rank_queries"] = _typed(values["rank_queries"])
+    for assignment in values.pop("set", ()):
+        name, _, text = (part.strip() for part in assignment.partition("="))
+        if not (name and text):
+            raise ValueError(f"--set takes NAME=VALUE, not {assignment!r}")
+        if (name := name.replace("-", "_")) in values:
+            raise ValueError(f"{name} is given twice")
+        values[name] = _typed(text)
+    return values
+
+
+def _typed(text: str) -> bool | int | float | str:
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(text)
+    return {"true": True, "false": False}.get(text.lower(), text)

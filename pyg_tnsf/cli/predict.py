@@ -1,0 +1,144 @@
+"""`pyg-tnsf predict`: the likeliest links of some sources, or the scores of some pairs."""
+
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from pyg_tnsf.cli.files import check_output, predictor_file
+from pyg_tnsf.cli.messages import tell
+from pyg_tnsf.cli.options import DEVICE, LATER_FILE, Model, given, takes
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pyg_tnsf.serving.predictor import Predictor
+
+
+def _option(flag: str, metavar: str | None, text: str, panel: str | None = None) -> Any:
+    return typer.Option(flag, metavar=metavar, help=text, rich_help_panel=panel)
+
+
+_TOP, _NEWER = "Top-k", "Newer events"
+Source = Annotated[list[str] | None, _option("--source", "ID", "A source. Repeatable.", _TOP)]
+Sources = Annotated[Path | None, _option("--sources", "FILE", "Sources, one id a line.", _TOP)]
+K = Annotated[int | None, _option("--k", "N", "Links per source. 10 by default.", _TOP)]
+Candidate = Annotated[
+    list[str] | None, _option("--candidate", "ID", "Choose among these only. Repeatable.", _TOP)
+]
+Candidates = Annotated[Path | None, _option("--candidates", "FILE", "One id a line.", _TOP)]
+NewOnly = Annotated[bool, _option("--new-only", None, "Leave out links seen before.", _TOP)]
+Pairs = Annotated[
+    Path | None, _option("--pairs", "FILE", "Score these rows of src, dst and perhaps time.")
+]
+At = Annotated[str | None, _option("--at", "TIME", "By default, just after the latest event.")]
+Out = Annotated[Path | None, _option("--out", "FILE", "Write the CSV here, not to the terminal.")]
+RawIds = Annotated[
+    bool, _option("--raw-ids", None, "Put no ' before ids that a spreadsheet would run.")
+]
+Events = Annotated[Path | None, _option("--events", "DATA", "Observe these first.", _NEWER)]
+Save = Annotated[Path | None, _option("--save", "PATH", "Save the predictor with them.", _NEWER)]
+
+
+@takes(DEVICE | LATER_FILE)
+def predict(
+    model: Model,
+    source: Source = None,
+    sources: Sources = None,
+    k: K = None,
+    candidate: Candidate = None,
+    candidates: Candidates = None,
+    new_only: NewOnly = False,
+    pairs: Pairs = None,
+    at: At = None,
+    out: Out = None,
+    raw_ids: RawIds = False,
+    events: Events = None,
+    save: Save = None,
+    **options: Any,
+) -> None:
+    """Write a saved model's top-k links, or its scores for given pairs, as CSV."""
+    src, pool, reading = (
+        _ids(source, sources),
+        _ids(candidate, candidates),
+        given(options, LATER_FILE),
+    )
+    if src and pairs:
+        raise ValueError("give sources for top-k or --pairs to score, not both")
+    if not src:
+        _refuse("--source or --sources", k=k, candidates=pool, new_only=new_only or None)
+    if not events:
+        _refuse("--events", save=save, **reading)
+    if not (src or pairs):
+        if not save:
+            raise ValueError("give --source, --sources or --pairs, or --events with --save")
+        _refuse("--source, --sources or --pairs", at=at, out=out, raw_ids=raw_ids or None)
+    if k is not None and k < 1:
+        raise ValueError(f"--k must be at least 1, not {k}")
+    path, inputs = predictor_file(model), (sources, candidates, pairs, events)
+    if save and save.is_dir() and save.samefile(model):
+        save = path
+    check_output(out, path, save, *inputs)
+    check_output(save, *inputs)
+    from pyg_tnsf.cli.csv_output import write_csv
+    from pyg_tnsf.data.read import read_like
+    from pyg_tnsf.serving.predictor import Predictor
+
+    predictor, answer = Predictor.load(path, options["device"]), None
+    if events:
+        predictor.observe(*read_like(events, predictor.schema, **reading))
+    if src:
+        _warn_of_unseen(predictor, src, pool or [])
+        count: dict[str, Any] = {} if k is None else {"k": k}
+        answer = predictor.top_k(src, at, candidates=pool, new_only=new_only, **count)
+    elif pairs:
+        answer = _scored_pairs(predictor, pairs, at)
+    if save:  # Only now, so that a refused question changes nothing.
+        predictor.save(save)
+        tell(f"Saved {predictor.num_events:,} events, up to {predictor.last_time}, in {save}")
+    if answer is not None:
+        write_csv(answer, out, raw_ids)
+
+
+def _refuse(missing: str, **options: Any) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise ValueError(f"--{name.replace('_', '-')} applies only with {missing}")
+
+
+def _ids(listed: list[str] | None, file: Path | None) -> list[str] | None:
+    if file is None:
+        return listed or None
+    try:
+        lines = file.read_text(encoding="utf-8-sig").split("\n")
+    except UnicodeError:
+        raise ValueError(f"{file} is not UTF-8 text") from None
+    except OSError as error:
+        raise OSError(f"cannot read {file}: {error.strerror}") from None
+    if not (ids := [line.strip() for line in lines if line.strip()]):
+        raise ValueError(f"{file} has no ids")
+    return [*(listed or ()), *ids]
+
+
+def _scored_pairs(predictor: "Predictor", file: Path, at: str | None) -> "pd.DataFrame":
+    import pandas as pd
+
+    from pyg_tnsf.data.read import read_pairs
+
+    schema = predictor.schema
+    src, dst, t = read_pairs(file, schema)
+    columns: dict[str, Any] = {"src": src, "dst": dst}
+    if t is not None:
+        if at is not None:
+            raise ValueError(f"--at cannot be given: {file} has times of its own")
+        columns["time"] = list(map(schema.format_time, schema.encode_times(t)))
+    _warn_of_unseen(predictor, src, dst)
+    return pd.DataFrame(columns | {"score": predictor.score(src, dst, at if t is None else t)})
+
+
+def _warn_of_unseen(predictor: "Predictor", src: Any, dst: Any) -> None:
+    """A mistyped id gets a score like any other, so it must not pass in silence."""
+    if fresh := predictor.schema.nodes.lookup(src, dst)[2]:
+        more = f" and {len(fresh) - 1:,} more" if len(fresh) > 1 else ""
+        warnings.warn(f"never seen, so scored as new: {fresh[0][1]!r}{more}", stacklevel=2)

@@ -1,0 +1,63 @@
+"""`pyg-tnsf train`: from a log to a folder with a predictor, its figures and a report."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pyg_tnsf.cli.files import CHECKPOINT, METRICS, PREDICTOR, REPORT
+from pyg_tnsf.cli.messages import printable, tell
+from pyg_tnsf.cli.options import TRAINING, Quiet, given, takes
+from pyg_tnsf.cli.reading import reads_events
+from pyg_tnsf.cli.run_folder import claim, save_results
+
+
+@reads_events
+@takes(TRAINING)
+def train(
+    read: Any,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The run's folder. By default a new one under ./runs."),
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue the run in DIR, given the same options.")
+    ] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run in DIR.")] = False,
+    quiet: Quiet = False,
+    **options: Any,
+) -> None:
+    """Train a model, evaluate it beside the baselines, and save it."""
+    if resume and overwrite:
+        raise ValueError("--resume and --overwrite cannot both be given")
+    if out is None and (resume or overwrite):
+        raise ValueError(f"--{'resume' if resume else 'overwrite'} needs the run's folder as --out")
+    options = given(options, TRAINING)
+    name = Path(read.keywords["data"]).name.partition(".")[0] or "run"
+    with claim(out, name, resume, overwrite) as folder:
+        from pyg_tnsf.cli.results import print_results
+        from pyg_tnsf.models.registry import DEFAULT_MODEL
+        from pyg_tnsf.options import check_options
+        from pyg_tnsf.pipeline import fit
+
+        model = options.pop("model", DEFAULT_MODEL)
+        check_options(model, options)
+        events, checkpoint = read(), folder / CHECKPOINT
+        if resume and not (resume := checkpoint.exists()):
+            tell(f"There is no checkpoint in {folder}, so the run starts from the beginning.")
+        if not quiet:
+            verb = "Resuming" if resume else "Running"
+            tell(f"{verb} {model} on {len(events):,} events in {folder}")
+        try:
+            predictor = fit(
+                events, model, checkpoint=checkpoint, resume=resume, progress=not quiet, **options
+            )
+            if resume and not predictor.metrics["curves"]:  # A rule never opens the checkpoint.
+                raise ValueError(f"{checkpoint} is from a run with another model")
+            save_results(folder, predictor)
+        except KeyboardInterrupt as interrupt:
+            if checkpoint.exists():
+                interrupt.add_note(f"To continue, use the same options and --out {folder} --resume")
+            raise
+    print_results(predictor.metrics)
+    typer.echo(printable(f"In {folder}: {METRICS}, {PREDICTOR}, {REPORT}"))
