@@ -104,8 +104,8 @@ class HistoryIndex:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each node's partners and their events, `[len(node), size]`, padded with -1.
 
-        They are the most recent, newest first, or with `uniform` one from each of `size` equal
-        stretches of the node's past. That draw is a function of the node's visible events alone.
+        They are the most recent, newest first, or with `uniform` evenly spaced over the node's past
+        from a random start. That draw is a function of the node's visible events alone.
         """
         self.index_pending()
         return _neighbors(
@@ -226,9 +226,8 @@ def _neighbors(
         for slot in range(min(size, count)):
             back = slot
             if uniform and count > size:
-                noise = scramble(np.int64(entries[start + count - 1]) * size + slot + 1)
-                low, high = slot * count // size, (slot + 1) * count // size
-                back = low + np.int64(noise >> np.uint64(1)) % (high - low)
+                noise = scramble(np.int64(entries[start + count - 1]) + 1)
+                back = (slot * count + np.int64(noise >> np.uint64(1)) % count) // size
             entry = np.int64(entries[start + count - 1 - back])
             e_id[row, slot] = entry >> 1
             neighbor[row, slot] = src[entry >> 1] if entry & 1 else dst[entry >> 1]
