@@ -20,6 +20,8 @@ class Log(HistoryIndex):
         self._keys, self._num_keys = keys.copy(), len(keys)
         self._msg_moments = np.array([profile.msg_mean, profile.msg_scale], np.float32)
         self._x_moments = np.array([profile.x_mean, profile.x_scale], np.float32)
+        zeros = np.zeros((1, x.shape[1]), np.float32)
+        self._blank_x = _gather(zeros, np.zeros(1, np.int64), self._x_moments)
 
     def add_keys(self, keys: np.ndarray) -> None:
         end = self._num_keys + len(keys)
@@ -40,8 +42,14 @@ class Log(HistoryIndex):
         return _gather(self.msg, e_id, self._msg_moments)
 
     def node_features(self, n_id: np.ndarray) -> np.ndarray:
-        """Standardised features, `[*n_id.shape, F]`, with zeros for a node that has none."""
-        return _gather(self.x, n_id, self._x_moments)
+        """Standardised features, `[*n_id.shape, F]`.
+
+        A node past the end of `x` reads as the row of zeros that it would have got in the log.
+        """
+        features = _gather(self.x, n_id, self._x_moments)
+        if features.size:
+            features[n_id >= len(self.x)] = self._blank_x
+        return features
 
     def select(self, e_id: np.ndarray) -> "Log":
         """A log of only these events."""

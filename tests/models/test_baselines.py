@@ -1,0 +1,53 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from pyg_tnsf import fit
+
+# Source "a" met "old" and then "new". It never met "hub" (busy), "quiet" or "nobody".
+EVENTS = [("x", "hub", t) for t in range(20)] + [
+    ("a", "old", 20),
+    ("a", "old", 20),
+    ("a", "new", 21),
+    ("x", "quiet", 22),
+    ("x", "hub", 22),
+    ("x", "hub", 22),
+]
+CANDIDATES = ["new", "old", "hub", "quiet", "nobody"]
+
+
+def fitted(name):
+    table = pd.DataFrame(EVENTS, columns=["src", "dst", "t"])
+    predictor = fit(table, name, val_ratio=0.3, test_ratio=0, progress=False)
+    predictor.observe("quiet", "a", 22)  # The reverse of a pair is another pair.
+    return predictor
+
+
+def scores(name):
+    return dict(zip(CANDIDATES, fitted(name).score("a", CANDIDATES, 23), strict=True))
+
+
+def test_recency_is_minus_the_gap_and_unseen_directed_pairs_tie_for_last():
+    score = scores("recency")
+    assert (score["new"], score["old"]) == (-2, -3)
+    assert -np.inf < score["hub"] == score["quiet"] == score["nobody"] < -1e9
+
+
+def test_edgebank_is_one_for_a_seen_directed_pair():
+    assert list(scores("edgebank").values()) == [1, 1, 0, 0, 0]
+
+
+def test_popularity_counts_recent_events_most_whatever_the_source():
+    score = scores("popularity")
+    assert score["hub"] > score["quiet"] > score["new"] > score["old"] > score["nobody"] == 0
+    assert list(fitted("popularity").score("x", CANDIDATES, 23)) == list(score.values())
+
+
+def test_recency_popularity_orders_unseen_pairs_below_all_seen_ones():
+    score = scores("recency_popularity")
+    assert score["new"] > score["old"] > score["hub"] > score["quiet"] > score["nobody"]
+
+
+def test_a_rule_has_no_embeddings():
+    with pytest.raises(ValueError, match="no node embeddings"):
+        fitted("recency").embed("a")
