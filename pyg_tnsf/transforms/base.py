@@ -56,9 +56,21 @@ class NegativeSampler(BaseTransform):
     ) -> Negatives:
         """Negatives for these positives, with all randomness from `rng`."""
 
+    def start_epoch(self, epoch: int, epochs: int) -> None:
+        """`fit` calls this before each epoch, counted from 0, for samplers with a schedule."""
+
+    def draw(
+        self, src: np.ndarray, dst: np.ndarray, t: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """What `sample` gives, checked and filled in."""
+        parts = self.sample(src, dst, t, rng).filled()
+        if len(parts[0]) != len(t):
+            raise ValueError(f"the sampler gave {len(parts[0])} rows for {len(t)} positives")
+        return parts
+
     def forward(self, batch: TemporalData) -> TemporalData:
         src, dst = batch.src.long().numpy(force=True), batch.dst.long().numpy(force=True)
-        parts = self.sample(src, dst, batch.t.numpy(force=True), self.rng).filled()
+        parts = self.draw(src, dst, batch.t.numpy(force=True), self.rng)
         for name, part in zip(Negatives._fields, parts, strict=True):
             batch[f"neg_{name}"] = torch.from_numpy(part.ravel()).to(batch.src.device)
         ids = np.sort(np.concatenate([src, dst, parts[0].ravel(), parts[1].ravel()]))
