@@ -1,0 +1,32 @@
+import pytest
+import torch
+from torch.nn.functional import scaled_dot_product_attention
+
+from pyg_tnsf.nn.attention import TemporalAttention
+
+
+@pytest.mark.parametrize("heads", [1, 3])
+def test_folded_attention_equals_torchs_in_values_and_gradients(heads):
+    torch.manual_seed(0)
+    layer = TemporalAttention(5, [4, 2, 3], 6, heads).double()
+    node = torch.randn(7, 5, dtype=torch.float64, requires_grad=True)
+    around = torch.randn(7, 4, 9, dtype=torch.float64, requires_grad=True)
+    mask = torch.arange(4) < torch.arange(7)[:, None]  # The first row has no neighbour.
+
+    query = layer.query(node).view(7, heads, 1, -1)
+    key = torch.einsum("rkw,hdw->rhkd", around, layer.key)
+    value = torch.einsum("rkw,hwd->rhkd", around, layer.value)
+    heard = scaled_dot_product_attention(query, key, value, mask[:, None, None]).flatten(1)
+    expected = layer.out(layer.merge(torch.cat([heard, node], dim=1)).relu())
+
+    found = layer(node, list(around.split([4, 2, 3], dim=2)), mask)
+    inputs = [node, around, *layer.parameters()]
+    torch.testing.assert_close(
+        (found, *torch.autograd.grad(found.square().sum(), inputs)),
+        (expected, *torch.autograd.grad(expected.square().sum(), inputs)),
+    )
+
+
+def test_heads_must_divide_the_width():
+    with pytest.raises(ValueError, match="does not divide"):
+        TemporalAttention(4, [4], 5, 2)
