@@ -20,15 +20,21 @@ _TENSOR, _ITEMS, _DOCUMENT = "__tensor__", "__items__", "document"
 StrPath = str | os.PathLike[str]
 
 
-@contextmanager
-def replacing(path: StrPath) -> Iterator[Path]:
-    """A scratch path to write to, which takes the place of `path` only if all goes well."""
+def destination(path: StrPath) -> Path:
+    """`path` resolved, if it is a place where a file can be."""
     path = Path(path).resolve()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: its folder does not exist")
     if path.is_dir():
         raise IsADirectoryError(f"cannot write {path}: it is a folder")
-    scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
+    return path
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[Path]:
+    """A scratch path to write to, which takes the place of `path` only if all goes well."""
+    path = destination(path)
+    scratch = path.with_name(f".{path.name[:32]}.{secrets.token_hex(4)}.part")
     try:
         yield scratch
         with scratch.open("rb+") as file:
@@ -64,10 +70,13 @@ def save(path: StrPath, kind: str, content: dict[str, Any]) -> None:
     tensors[_DOCUMENT] = torch.frombuffer(document, dtype=torch.uint8)
     header = {"kind": f"pyg_tnsf {kind}", "version": FORMAT_VERSION, "checksum": checksum(tensors)}
     with replacing(path) as scratch:
+        scratch.touch()
+        mode = scratch.stat().st_mode  # The umask's. safetensors makes files private.
         try:
             safetensors.torch.save_file(tensors, scratch, {"pyg_tnsf": json.dumps(header)})
         except safetensors.SafetensorError as error:
             raise OSError(f"cannot write {path}: {error}") from error
+        scratch.chmod(mode)
 
 
 def load(path: StrPath, kind: str) -> dict[str, Any]:
@@ -82,6 +91,7 @@ def load(path: StrPath, kind: str) -> dict[str, Any]:
         raise ValueError(
             f"{path} is cut off, damaged or not a pyg_tnsf {kind} file ({error})"
         ) from error
+    header = header if isinstance(header, dict) else {}
     if header.get("kind") != f"pyg_tnsf {kind}":
         found = f": it is a {header['kind']}" if "kind" in header else ""
         raise ValueError(f"{path} is not a pyg_tnsf {kind} file{found}")
