@@ -38,13 +38,15 @@ class _Part:
         self.e_id, self.visible = events[chosen], visible_events(log, events, visibility)[chosen]
         self.repeats = log.t[pairs.first_event[pairs.of_event[self.e_id]]] < log.t[self.e_id]
 
-        # A query's rivals exclude every destination that its source has at that very time.
-        src, dst, t = log.src[events], log.dst[events], log.t[events]
+        # A query's rivals exclude every destination that its source has at that very time, even
+        # where the split begins inside a timestamp.
+        tied = slice(int(log.visible(log.t[split.start])), split.end)
+        src, dst, t = log.src[tied], log.dst[tied], log.t[tied]
         order = np.lexsort((dst, src, t))
         group = np.empty_like(order)
         group[order] = np.r_[0, (np.diff(t[order]) != 0) | (np.diff(src[order]) != 0)].cumsum()
         self.true_dst = dst[order]
-        self.true_range = group[order].searchsorted(group[chosen, None] + [0, 1])
+        self.true_range = group[order].searchsorted(group[self.e_id - tied.start, None] + [0, 1])
         self.ranks: dict[str, np.ndarray] = defaultdict(lambda: np.ones(len(chosen)))
 
 
