@@ -19,6 +19,8 @@ class TemporalAttention(torch.nn.Module):
         super().__init__()
         if dim % heads:
             raise ValueError(f"the width {dim} does not divide among {heads} heads")
+        if not 0 <= dropout < 1:
+            raise ValueError(f"dropout must be in [0, 1), not {dropout}")
         self.part_dims, self.heads, self.dropout = part_dims, heads, dropout
         width, head_dim = sum(part_dims), dim // heads
         self.query = Linear(node_dim, dim)

@@ -20,6 +20,8 @@ def run(
 
     `identity` is all that decides the result. A checkpoint resumes only a run with the same one.
     """
+    if checkpoint:
+        storage.destination(checkpoint)  # A bad path fails now, not an epoch later.
     if resume and checkpoint:
         saved = storage.load(checkpoint, "checkpoint")
         if changed := [name for name in identity if saved["identity"].get(name) != identity[name]]:

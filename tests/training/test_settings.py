@@ -1,0 +1,79 @@
+import math
+
+import pytest
+import torch
+
+from pyg_tnsf import TemporalData, fit
+from pyg_tnsf.data.generate import generate_events
+from pyg_tnsf.models.registry import MODELS
+from pyg_tnsf.models.tgn import TGN
+from pyg_tnsf.training.settings import Settings
+
+EVENTS = generate_events(200, 20)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"gamma": 1.5}, r"gamma must be in \[0, 1\], not 1.5"),
+        ({"gamma": math.nan}, "gamma must be in"),
+        ({"epochs": 0}, "epochs must be at least 1"),
+        ({"epochs": 2.5}, "epochs must be int"),
+        ({"epochs": True}, "epochs must be int"),
+        ({"lr": 0}, "lr must be positive"),
+        ({"lr": math.inf}, "lr must be positive"),
+        ({"seed": -1}, "seed must be zero or more"),
+        ({"shared": 1}, "shared must be bool"),
+        ({"loss": "hinge"}, "loss must be one of bce, softmax"),
+        ({"visibility": "all"}, "visibility must be one of event, window"),
+        ({"negatives": "hard"}, "negatives must be one of"),
+        ({"rank_queries": 0}, "rank_queries must be"),
+        ({"rank_queries": "some"}, "rank_queries must be"),
+        ({"val_ratio": 0.6, "test_ratio": 0.6}, "sum to less than 1"),
+        ({"val_ratio": 0}, "validation split is empty"),
+        ({"device": "tpu"}, "device must be"),
+        ({"device": "cuda:99"}, "not available"),
+        ({"negatives": "random", "gamma": 0.5}, "gamma applies only with negatives='hybrid'"),
+        ({"loss": "bce", "temperature": 2}, "temperature applies only with loss='softmax'"),
+        ({"negatives": len, "num_negatives": 2}, "to your own sampler"),
+        ({"shuffle": True}, "shuffle needs a model with no memory"),
+        ({"epoch": 3}, "epoch is neither a setting nor an option of tgn"),
+        ({"dim": 0}, "dim must be positive"),
+        ({"dim": "8"}, "dim must be int"),
+        ({"dropout": 1.5}, "dropout"),
+        ({"dropout": math.nan}, "dropout"),
+        ({"model": "recency", "lr": 0.1}, "nothing to train"),
+        ({"model": "TGN"}, "there is no model 'TGN'; the models are .*tgn"),
+        ({"model": TGN}, "a name or a LinkModel object"),
+        ({"model": TGN(), "dim": 8}, "a model object has its own options"),
+        ({"resume": True}, "no checkpoint to resume from"),
+    ],
+)
+def test_a_bad_setting_is_refused_by_name(options, message):
+    with pytest.raises(ValueError, match=message):
+        fit(EVENTS, **{"model": "tgn", "progress": False} | options)
+
+
+def test_a_log_of_one_timestamp_cannot_be_split():
+    events = TemporalData(EVENTS.src, EVENTS.dst, torch.zeros_like(EVENTS.t))
+    with pytest.raises(ValueError, match="split is empty: 200 events at 1 distinct"):
+        fit(events, "recency")
+
+
+def test_the_callers_settings_go_over_the_recipe_and_that_over_the_defaults():
+    class WithRecipe(TGN):
+        recipe = {"lr": 0.5, "epochs": 7}  # noqa: RUF012
+
+    assert Settings.for_model(WithRecipe(), {"epochs": 2}) == Settings(lr=0.5, epochs=2)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_random_negatives_with_bce_draw_one_unless_told_otherwise(name):
+    published = {"negatives": "random", "loss": "bce"}
+    assert Settings.for_model(MODELS[name](), published).num_negatives == 1
+    assert Settings.for_model(MODELS[name](), published | {"num_negatives": 4}).num_negatives == 4
+
+
+def test_a_description_blanks_what_does_not_apply():
+    assert Settings(negatives="hybrid", gamma=0.4).describe()["gamma"] == 0.4
+    assert Settings(negatives="random").describe()["gamma"] is None
