@@ -1,0 +1,18 @@
+import pytest
+import torch
+from torch.testing import assert_close
+from torch_geometric.nn.models import tgn
+
+from pyg_tnsf.nn.cosine_encoder import CosineEncoder
+
+
+@pytest.mark.parametrize("scale", [1, 1e3, 1e6, 1e9, 1e18])
+def test_values_and_gradients_are_pygs_at_any_scale(scale):
+    results = []
+    for kind in CosineEncoder, tgn.TimeEncoder:
+        torch.manual_seed(0)
+        encoder = kind(16)
+        out = encoder(torch.randn(50) * scale)
+        out.mean().backward()
+        results.append((out, encoder.lin.bias.grad, encoder.lin.weight.grad / scale))
+    assert_close(*results, atol=1e-6, rtol=0)
