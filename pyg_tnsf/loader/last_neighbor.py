@@ -85,7 +85,5 @@ class LastNeighborLoader(tgn.LastNeighborLoader):
         self.e_id = e_id.to(self.e_id, copy=True)
 
     def _grow(self, num_nodes: int) -> None:
-        # Rows made in inference mode could never be written in training.
-        with torch.inference_mode(False):
-            self.neighbors = grown(self.neighbors, num_nodes)
-            self.e_id = grown(self.e_id, num_nodes, fill=-1)
+        self.neighbors = grown(self.neighbors, num_nodes)
+        self.e_id = grown(self.e_id, num_nodes, fill=-1)

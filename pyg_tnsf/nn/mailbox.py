@@ -27,11 +27,9 @@ class Messages(NamedTuple):
 
 def extended(rows: Tensor, count: int) -> Tensor:
     """`grown`, for rows that may carry gradients from earlier batches."""
-    # Rows made in inference mode could never be written in training.
-    with torch.inference_mode(False):
-        if rows.requires_grad and count > len(rows):
-            return torch.cat([rows, rows.new_zeros(count - len(rows), *rows.shape[1:])])
-        return grown(rows, count)
+    if rows.requires_grad and torch.is_grad_enabled() and count > len(rows):
+        return torch.cat([rows, rows.new_zeros(count - len(rows), *rows.shape[1:])])
+    return grown(rows, count)
 
 
 class Mailbox(NodeState):
@@ -93,7 +91,7 @@ class Mailbox(NodeState):
         self._resize_log(0)
 
     def _resize_log(self, size: int) -> None:
-        with torch.inference_mode(False):
+        with torch.inference_mode(False):  # Else training could not write to the new log.
             for name, column in self.log._asdict().items():
                 setattr(self, name, column.new_empty(size, *column.shape[1:]))
         self._compact_at = 2 * size + _SLACK

@@ -139,9 +139,8 @@ class TGNMemory(tgn.TGNMemory, NodeState):
         """Adds blank rows up to `num_nodes`."""
         if num_nodes > self.num_nodes:
             self.memory = extended(self.memory, num_nodes)
-            with torch.inference_mode(False):
-                super().grow(num_nodes)
-                self.mailbox.grow(num_nodes)
+            super().grow(num_nodes)
+            self.mailbox.grow(num_nodes)
             self.num_nodes = num_nodes
 
     # From events to new rows.
