@@ -167,11 +167,13 @@ def _read_pairs(state: State, queries: Queries, row: int, out: np.ndarray) -> No
             marked = u
         read_paths(partners, times, sizes, marks, u, v, now, scale, flat, at + _PATHS)
 
-        if roles[2 * v, COUNT] and (pair := find_pair(cells, v, u)):
+        pair = find_pair(cells, v, u) if roles[2 * v, COUNT] else 0
+        if pair:
             read_record(pairs, pair, now, rates, flat, at + NUM_READINGS)
         if not roles[2 * v + 1, COUNT]:
             continue
-        if pair := find_pair(cells, u, v):
+        pair = find_pair(cells, u, v)
+        if pair:
             read_record(pairs, pair, now, rates, flat, at)
             flat[at + _SINCE] = roles[2 * u, COUNT] - pairs[pair, SRC_COUNT]
             flat[at + _SINCE + 1] = roles[2 * v + 1, COUNT] - pairs[pair, DST_COUNT]
@@ -179,7 +181,8 @@ def _read_pairs(state: State, queries: Queries, row: int, out: np.ndarray) -> No
                 flat[at + _PAIR_READINGS + j] = pairs[pair, PAIR_WIDTH + j]
         for i in range(NUM_RECENT):
             w = recent[u, i] - 1
-            if w >= 0 and (found := find_pair(transition_cells, w, v)):
+            found = find_pair(transition_cells, w, v) if w >= 0 else 0
+            if found:
                 fade = decay((now - transitions[found, TRANSITION_LAST]) * rates[-2])
                 count, slot = transitions[found, TRANSITION_COUNT], at + _TRANSITIONS + 3 * i
                 flat[slot], flat[slot + 1] = count, transitions[found, TRANSITION_DECAYED] * fade

@@ -31,13 +31,13 @@ def _cell(cells: np.ndarray, key: int) -> int:
     return cell
 
 
-@compiled(inline="always")
+@compiled
 def find_pair(cells: np.ndarray, a: int, b: int) -> int:
     """The row of (a, b), or 0."""
     return cells[_cell(cells, np.int64(a) << 32 | b), ROW]
 
 
-@compiled(inline="always")
+@compiled
 def add_pair(cells: np.ndarray, size: np.ndarray, a: int, b: int) -> int:
     """The row of (a, b), new if need be."""
     key = np.int64(a) << 32 | b

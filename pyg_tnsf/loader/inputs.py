@@ -17,6 +17,7 @@ class Needs:
     uniform: bool = False  # from the node's whole past, in place of the most recent
     edge_features: bool = True  # of the neighbours' and the memory steps' events
     statistics: TrackerSpec | None = None
+    step_neighbors: int = 0  # of both ends of each event in a memory step
 
 
 class Neighbors(NamedTuple):
@@ -63,3 +64,5 @@ class Step(NamedTuple):
     msg: Tensor
     src_key: Tensor
     dst_key: Tensor
+    neighbor: Tensor  # [E, 2, k], of the source and the destination, padded with -1
+    gap: Tensor  # [E, 2, k]

@@ -22,6 +22,7 @@ _BOOKKEEPING_BYTES = 80  # per pair: its ids, times and indices
 class Batch(NamedTuple):
     """Rows of one positive, in column 0, and its K negatives."""
 
+    queries: Queries
     inputs: Inputs
     mask: Tensor  # [B, K]
     log_prob: Tensor  # [B, K]
@@ -70,7 +71,8 @@ class TrainingBatches:
             block = self._prepare(epoch, range(first, end))
             order = np.random.default_rng([self.seed, epoch, first, 1]).permutation(len(block.mask))
             for rows in map(torch.from_numpy, np.array_split(order, end - first)):
-                yield Batch(_select(block.inputs, rows), block.mask[rows], block.log_prob[rows])
+                queries, inputs = block.queries.rows(rows.numpy()), _select(block.inputs, rows)
+                yield Batch(queries, inputs, block.mask[rows], block.log_prob[rows])
             del block  # Or two would be held at once.
 
     def _prepare(self, epoch: int, indices: range) -> Batch:
@@ -80,16 +82,16 @@ class TrainingBatches:
         src, dst = self.log.src[events, None], np.column_stack([self.log.dst[events], neg_dst])
         if (neg_src != src).any():
             src = np.column_stack([src, neg_src])
-        inputs = self.lookup(Queries(src, dst, self.log.t[events], self.visible[events]))
-        return Batch(inputs, torch.from_numpy(mask), torch.from_numpy(log_prob))
+        queries = Queries(src, dst, self.log.t[events], self.visible[events])
+        return Batch(
+            queries, self.lookup(queries), torch.from_numpy(mask), torch.from_numpy(log_prob)
+        )
 
     def _negatives(self, epoch: int, index: int) -> list[np.ndarray]:
         rng = np.random.default_rng([self.seed, epoch, index])
         events = slice(self.bounds[index], self.bounds[index + 1])
         src, dst, t = self.log.src[events], self.log.dst[events], self.log.t[events]
-        drawn = [sampler.sample(src, dst, t, rng).filled() for sampler in self.samplers]
-        if len(drawn[0][0]) != len(t):
-            raise ValueError(f"the sampler gave {len(drawn[0][0])} rows for {len(t)} positives")
+        drawn = [sampler.draw(src, dst, t, rng) for sampler in self.samplers]
         return [np.hstack(parts) for parts in zip(*drawn, strict=True)]
 
 

@@ -54,9 +54,12 @@ class LinkModel(torch.nn.Module, ABC):
             if isinstance(module, NodeState):
                 module.reset_state()
 
-    def forward(self, inputs: Inputs) -> Tensor:
+    def encode_ends(self, inputs: Inputs) -> tuple[Any, Any]:
         encoded = self.encode(inputs.nodes)
-        return self.decode(_rows(encoded, inputs.src), _rows(encoded, inputs.dst), inputs.pairs)
+        return _rows(encoded, inputs.src), _rows(encoded, inputs.dst)
+
+    def forward(self, inputs: Inputs) -> Tensor:
+        return self.decode(*self.encode_ends(inputs), inputs.pairs)
 
     @property
     def has_memory(self) -> bool:

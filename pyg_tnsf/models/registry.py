@@ -5,9 +5,13 @@ from typing import Any
 
 from pyg_tnsf.models.base import LinkModel
 from pyg_tnsf.models.baselines import EdgeBank, Popularity, Recency, RecencyPopularity
+from pyg_tnsf.models.dyrep import DyRep
 from pyg_tnsf.models.echo import Echo
+from pyg_tnsf.models.jodie import JODIE
 from pyg_tnsf.models.tetgn import TETGN
+from pyg_tnsf.models.tgat import TGAT
 from pyg_tnsf.models.tgn import TGN
+from pyg_tnsf.models.tpnet import TPNet
 
 BASELINES: dict[str, type[LinkModel]] = {
     "recency": Recency,
@@ -15,7 +19,16 @@ BASELINES: dict[str, type[LinkModel]] = {
     "edgebank": EdgeBank,
     "recency_popularity": RecencyPopularity,
 }
-MODELS: dict[str, type[LinkModel]] = {"echo": Echo, "tetgn": TETGN, "tgn": TGN, **BASELINES}
+MODELS: dict[str, type[LinkModel]] = {
+    "echo": Echo,
+    "tetgn": TETGN,
+    "tgn": TGN,
+    "jodie": JODIE,
+    "dyrep": DyRep,
+    "tgat": TGAT,
+    "tpnet": TPNet,
+    **BASELINES,
+}
 DEFAULT_MODEL = "echo"
 
 

@@ -1,6 +1,7 @@
 """The one routine that moves a model along a stream, in training, evaluation and serving."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -39,6 +40,10 @@ class Stream:
         self.seek(inputs.visible)
         return self.model(self._on_device(inputs))
 
+    def encode(self, inputs: Inputs) -> tuple[Any, Any]:
+        self.seek(inputs.visible)
+        return self.model.encode_ends(self._on_device(inputs))
+
     def embed(self, inputs: Inputs) -> Tensor:
         """The embeddings of the rows' first sources."""
         self.seek(inputs.visible)
@@ -69,12 +74,25 @@ class Stream:
         msg = np.empty((len(events), 0), np.float32)
         if self.needs.edge_features:
             msg = log.edge_features(events)
-        parts = src, dst, log.t[events], msg, log.keys(src), log.keys(dst)
+        parts = src, dst, log.t[events], msg, log.keys(src), log.keys(dst), *self._around(events)
         step = Step(*(torch.from_numpy(part).to(self.device) for part in parts))
         if end == len(log):  # Its last timestamp may yet be asked about, or gain events.
             self._remember(torch.cat([step.src, step.dst]).unique())
         self.model.update_state(step)
         self.position = end
+
+    def _around(self, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        shape = len(events), 2, self.needs.step_neighbors
+        if not self.needs.step_neighbors:
+            return np.empty(shape, np.int64), np.empty(shape, np.float32)
+        log = self.log
+        ends, t = (
+            np.stack([log.src[events], log.dst[events]], axis=1).ravel(),
+            log.t[events].repeat(2),
+        )
+        neighbor, e_id = log.neighbors(ends, log.visible(t), shape[2])
+        gap = (t[:, None] - log.t[e_id]) * (e_id >= 0)
+        return neighbor.reshape(shape), gap.astype(np.float32).reshape(shape)
 
     def _remember(self, n_id: Tensor) -> None:
         """Prepares to take back a step of these nodes."""

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from pyg_tnsf.loader.inputs import Neighbors
 from pyg_tnsf.nn.attention import TemporalAttention
+from pyg_tnsf.nn.pooling import Around
 from pyg_tnsf.nn.time_code import TimeCode
 
 
@@ -25,9 +26,7 @@ class NeighborEncoder(torch.nn.Module):
         super().__init__()
         self.time_code = TimeCode(time_dim, span)
         self.layers = torch.nn.ModuleList(
-            TemporalAttention(
-                width, [d for d in (width, time_dim, msg_dim) if d], dim, heads, dropout
-            )
+            TemporalAttention(width, width + time_dim + msg_dim, dim, heads, dropout)
             for width in [state_dim] + [dim] * (layers - 1)
         )
 
@@ -37,9 +36,7 @@ class NeighborEncoder(torch.nn.Module):
         z, index = state.index_select(0, neighbors.center), neighbors.node
         # Each layer drops the outermost hop, which the layers above it no longer read.
         for layer, rows in zip(self.layers, reversed(neighbors.ends), strict=True):
-            index = index[:rows]
-            around = state.index_select(0, index.reshape(-1)).unflatten(0, index.shape)
-            parts = [part for part in (around, time[:rows], neighbors.msg[:rows]) if part.size(2)]
-            z = state = layer(z[:rows], parts, neighbors.mask[:rows])
+            parts = index, time, neighbors.msg, neighbors.mask
+            z = state = layer(z[:rows], Around(state, *(part[:rows] for part in parts)))
             index = neighbors.child
         return z

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from pyg_tnsf.loader.inputs import Step
 from pyg_tnsf.nn.node_state import NodeState
 from pyg_tnsf.nn.time_code import TimeCode
 
@@ -26,15 +27,17 @@ class RecurrentMemory(NodeState):
         time_dim: int,
         span: float,
         cell: type[torch.nn.GRUCell | torch.nn.RNNCell] = torch.nn.GRUCell,
+        context_dim: int = 0,
     ) -> None:
         super().__init__()
         self.dim = dim
         self.time_code = TimeCode(time_dim, span)
         # The node's own state reaches the cell as its hidden state, so the message omits it.
         self.cell = cell(dim + msg_dim + time_dim, dim)
+        self.input_dims = [dim, dim, msg_dim, 1, context_dim]  # own, partner, msg, gap, context
         self.register_rows("state", 0, dim)
         self.register_rows("last_update", 0, dtype=torch.float64, fill=-torch.inf)
-        self.register_rows("inputs", 0, 2 * dim + msg_dim + 1)  # own state, partner, msg, gap
+        self.register_rows("inputs", 0, sum(self.input_dims))
 
     def forward(self, n_id: Tensor, num_learning: int) -> Tensor:
         """The nodes' states; in training the first `num_learning` carry gradients."""
@@ -43,24 +46,39 @@ class RecurrentMemory(NodeState):
         learning = n_id[:num_learning]
         seen = self.read("last_update", learning).isfinite().unsqueeze(1)
         state = self._updated(self.read("inputs", learning)) * seen
+        if num_learning == len(n_id):
+            return state
         return torch.cat([state, self.read("state", n_id[num_learning:])])
 
-    def update_state(self, src: Tensor, dst: Tensor, t: Tensor, msg: Tensor) -> None:
-        """One step. Each node hears its partner's state from before the step."""
-        ends = torch.stack([src, dst], dim=1).view(-1)
+    def idle_time(self, n_id: Tensor, t: Tensor) -> Tensor:
+        """The time since each node's last update, or zero if it has had none."""
+        return (t - self.read("last_update", n_id)).nan_to_num_(posinf=0.0).float()
+
+    def update_state(self, step: Step) -> None:
+        """Each node hears its partner's state from before the step."""
+        ends = torch.stack([step.src, step.dst], dim=1).view(-1)
         n_id, local = ends.unique(return_inverse=True)
         last = torch.empty_like(n_id).scatter_reduce_(
             0, local, torch.arange(len(ends), device=ends.device), "amax", include_self=False
         )
         self.grow(int(n_id[-1]) + 1)
-        own, now = self.state.index_select(0, n_id), t[last >> 1]
-        gap = (now - self.last_update[n_id]).nan_to_num_(posinf=0.0).float().unsqueeze(1)
-        partner = own.index_select(0, local[last ^ 1])
-        inputs = torch.cat([own, partner, msg.index_select(0, last >> 1), gap], dim=1)
+        own, now = self.state.index_select(0, n_id), step.t.index_select(0, last >> 1)
+        partner = own.index_select(0, local.index_select(0, last ^ 1))
+        msg, gap = step.msg.index_select(0, last >> 1), self.idle_time(n_id, now).unsqueeze(1)
+        inputs = torch.cat([own, partner, msg, gap, self.context(step, last ^ 1)], dim=1)
         self.state.index_copy_(0, n_id, self._updated(inputs))
         self.inputs.index_copy_(0, n_id, inputs)
         self.last_update.index_copy_(0, n_id, now)
 
+    def context(self, step: Step, partner_end: Tensor) -> Tensor:
+        """More to keep about each partner, whose end is `2 * event + (1 if the destination)`."""
+        return step.msg.new_empty(len(partner_end), 0)
+
+    def heard(self, partner: Tensor, context: Tensor) -> Tensor:
+        """What a node hears of its partner."""
+        return partner
+
     def _updated(self, inputs: Tensor) -> Tensor:
-        message = torch.cat([inputs[:, self.dim : -1], self.time_code(inputs[:, -1])], dim=1)
-        return self.cell(message, inputs[:, : self.dim])
+        own, partner, msg, gap, context = inputs.split(self.input_dims, dim=1)
+        message = [self.heard(partner, context), msg, self.time_code(gap.squeeze(1))]
+        return self.cell(torch.cat(message, dim=1), own)

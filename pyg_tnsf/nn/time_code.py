@@ -7,9 +7,10 @@ from torch import Tensor
 
 
 class TimeCode(torch.nn.Module):
-    """Fixed cosines of `log(1 + gap)`, from under one period over `span` to one per doubling or so.
+    """Cosines and sines of a gap, at fixed frequencies spread geometrically from `1 / span` to 1.
 
-    On a log scale one code resolves seconds and months alike, and stays exact in float32.
+    That covers every scale from the clock's unit to the whole log. The frequencies are not
+    learned: a step that suits the highest of them would wipe out the lowest.
     """
 
     frequency: Tensor
@@ -17,9 +18,9 @@ class TimeCode(torch.nn.Module):
 
     def __init__(self, dim: int, span: float) -> None:
         super().__init__()
-        lowest = 0.5 / math.log1p(span)
-        self.register_buffer("frequency", torch.logspace(math.log10(lowest), 0.5, dim))
+        frequency = torch.logspace(-math.log10(span), 0, (dim + 1) // 2)
+        self.register_buffer("frequency", frequency.repeat_interleave(2)[:dim])
         self.register_buffer("phase", torch.arange(dim) % 2 * (math.pi / 2))
 
     def forward(self, gap: Tensor) -> Tensor:
-        return torch.addcmul(self.phase, gap.log1p().unsqueeze(-1), self.frequency).cos_()
+        return torch.addcmul(self.phase, gap.unsqueeze(-1), self.frequency).cos_()

@@ -31,6 +31,7 @@ class Run:
         src, dst, t = events.src.numpy(), events.dst.numpy(), events.t.numpy()
         splits = _splits(t, settings)
         used = training_events(src, dst, splits[0].start, settings.hold_out_nodes)
+        settings = settings.for_events(len(used))
         msg = (
             np.empty((len(t), 0), np.float32)
             if events.msg is None

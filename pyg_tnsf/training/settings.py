@@ -16,7 +16,7 @@ from pyg_tnsf.models.registry import check_type
 from pyg_tnsf.transforms.hybrid import DEFAULT_GAMMA
 
 _CHOICES = {
-    "negatives": ("random", "hybrid"),
+    "negatives": ("random", "hybrid", "ens", "curnm"),
     "loss": ("bce", "softmax"),
     "schedule": ("constant", "one_cycle"),
     "stop_on": ("all", "rnd"),
@@ -62,6 +62,7 @@ class Settings:
     past_share: float = 0.03
 
     epochs: int = 50
+    steps: int | None = None
     patience: int = 5
     stop_on: str = "all"
     batch_size: int = 200
@@ -87,6 +88,7 @@ class Settings:
             self._require(name, 0 < getattr(self, name) < math.inf, "positive")
         for name in ("weight_decay", "seed", "calibration"):
             self._require(name, 0 <= getattr(self, name) < 2**63, "zero or more")
+        self._require("steps", self.steps is None or self.steps >= 1, "at least 1")
         count = self.rank_queries
         is_count = isinstance(count, int) and count >= 1
         self._require("rank_queries", is_count or count in (None, "all"), "at least 1, or 'all'")
@@ -106,9 +108,20 @@ class Settings:
         if given.get("negatives") == "random":
             # The set-up of the published tables: they choose their epoch on rnd AP.
             defaults["stop_on"] = "rnd"
-            if given.get("loss") == "bce":
-                defaults["num_negatives"] = 1
+        if given.get("negatives") in ("ens", "curnm"):
+            defaults["loss"] = "bce"
+        if given.get("negatives", "hybrid") != "hybrid" and (defaults | given).get("loss") == "bce":
+            defaults["num_negatives"] = 1
+        if "epochs" in given:
+            defaults["steps"] = None
         return cls(**defaults | given)
+
+    def for_events(self, count: int) -> "Settings":
+        """With no more epochs than make `steps` batches of this many training events."""
+        if self.steps is None:
+            return self
+        epochs = min(math.ceil(self.steps * self.batch_size / count), self.epochs)
+        return dataclasses.replace(self, epochs=epochs)
 
     def check_applies(self, model: LinkModel, needs: Needs, given: dict[str, Any]) -> None:
         """Refuses a given setting that could have no effect, on a model that has been set up."""
@@ -119,6 +132,10 @@ class Settings:
             raise ValueError("give num_negatives to your own sampler, not to fit")
         if not list(model.parameters()) and (unused := [n for n in _OBJECTIVE if n in given]):
             raise ValueError(f"{unused[0]} does not apply: this model has nothing to train")
+        if self.negatives == "curnm" and (self.loss != "bce" or "num_negatives" in given):
+            raise ValueError("curnm brings its own cross-entropy and its own number of negatives")
+        if self.negatives == "curnm" and given.get("shuffle"):
+            raise ValueError("curnm needs its batches in time order, so it cannot shuffle")
         if self.shuffle and (model.has_memory or needs.neighbors):
             raise ValueError("shuffle needs a model with no memory and no neighbour lookups")
 

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_tnsf.data.temporal import TemporalData
 from pyg_tnsf.evaluation.evaluator import Evaluator
 from pyg_tnsf.evaluation.negatives import KINDS
 from pyg_tnsf.evaluation.ranking import RankingPlan
@@ -20,7 +21,8 @@ from pyg_tnsf.loader.nested import map_tensors
 from pyg_tnsf.loader.training import Batch, TrainingBatches
 from pyg_tnsf.models.stream import Stream
 from pyg_tnsf.nn.optim import Adam
-from pyg_tnsf.training.objective import Objective, create_samplers
+from pyg_tnsf.training.curnm import CurNM
+from pyg_tnsf.training.objective import Objective, SampledObjective
 from pyg_tnsf.training.settings import Settings
 
 # Enough to tell epochs apart, at a small part of an epoch's cost.
@@ -33,20 +35,20 @@ class Trainer:
     """Trains a stream's model epoch by epoch, and keeps the weights that validate best."""
 
     def __init__(self, stream: Stream, train: Log, val: Split, settings: Settings) -> None:
-        self.stream, self.model, self.train_log, self.settings = (
-            stream,
-            stream.model,
-            train,
-            settings,
-        )
-        samplers = create_samplers(train, settings)
+        self.stream, self.model = stream, stream.model
+        self.train_log, self.settings = train, settings
+        data = TemporalData(*map(torch.from_numpy, (train.src, train.dst, train.t)))
+        self.objective: Objective
+        if settings.negatives == "curnm":
+            self.objective = CurNM(stream.on(train), train, data).to(stream.device)
+        else:
+            self.objective = SampledObjective(data, settings)
+        samplers = self.objective.samplers
         self.batches = TrainingBatches(
             train, stream.needs, samplers, settings.batch_size, settings.seed, settings.shuffle
         )
-        self.objective = Objective(settings)
-        self.optimizer = Adam(
-            self.model.parameters(), lr=settings.lr, weight_decay=settings.weight_decay
-        )
+        parameters = [*self.model.parameters(), *self.objective.parameters()]
+        self.optimizer = Adam(parameters, lr=settings.lr, weight_decay=settings.weight_decay)
         plan = _EPOCH_RANKING if settings.stop_on == "all" else None
         self.validator = Evaluator(stream.log, {val: plan}, settings.visibility)
         self.curves: list[dict[str, Any]] = []
@@ -81,10 +83,11 @@ class Trainer:
         torch.manual_seed(int(np.random.default_rng([self.settings.seed, epoch]).integers(2**62)))
         stream = self.stream.on(self.train_log)
         self.model.train()
+        self.objective.start_epoch(epoch, self.settings.epochs)
         total = torch.zeros((), device=stream.device)
         for index, batch in enumerate(self._loader(epoch)):
             self._set_rate((epoch + (index + 0.5) / len(self.batches)) / self.settings.epochs)
-            loss = self.objective(stream.score(batch.inputs), batch)
+            loss = self.objective(stream, batch)
             self.optimizer.zero_grad()
             loss.backward()
             self.optimizer.step()
@@ -97,13 +100,13 @@ class Trainer:
                     f"try a learning rate below {self.settings.lr:g}"
                 )
             on_batch()
+        self.objective.end_epoch()
         return float(total) / len(self.batches)
 
     def validate(self) -> dict[str, float | None]:
         """AP under each kind of negative and, if it counts, MRR."""
-        (figures,) = self.validator.run({"the model": self.stream.on(self.stream.log)})[
-            "the model"
-        ].values()
+        streams = {"the model": self.stream.on(self.stream.log)}
+        (figures,) = self.validator.run(streams)["the model"].values()
         measures = {kind: figures["transductive"][kind]["ap"] for kind in KINDS}
         return measures | ({"mrr": figures["ranking"]["mrr"]} if "ranking" in figures else {})
 
@@ -119,20 +122,19 @@ class Trainer:
             "curves": self.curves,
             "weights": self.weights(),
             "best_weights": self.best_weights,
+            "objective": self.objective.state_dict(),
             "optimizer": self.optimizer.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.model.load_state_dict(state["weights"])
+        self.objective.load_state_dict(state["objective"])
         self.optimizer.load_state_dict(state["optimizer"])
         self.curves, self.best_weights = state["curves"], state["best_weights"]
 
     def _loader(self, epoch: int) -> Iterable[Batch]:
-        batches, device, prefetch = (
-            self.batches.epoch(epoch),
-            self.stream.device,
-            self.settings.prefetch,
-        )
+        batches, device = self.batches.epoch(epoch), self.stream.device
+        prefetch = self.settings.prefetch
         if prefetch is None:  # A worker helps only if it does not take a core from torch.
             prefetch = device.type != "cpu" or (os.cpu_count() or 1) > torch.get_num_threads()
         if prefetch:

@@ -90,11 +90,10 @@ class HybridNegativeSampler(NegativeSampler):
         else:
             bounds, starts = np.array([0, len(t)]), t.min(keepdims=True)
         size = math.prod(shape)
-        src_rank, dst_rank = _ranks(self.pairs.sources, src), _ranks(self.pairs.destinations, dst)
         codes, log_prob = _draw(
             self._pool,
-            src_rank,
-            dst_rank,
+            _ranks(self.pairs.sources, src),
+            self.codes_of(src, dst),
             bounds,
             self.first_time.searchsorted(starts),
             size - math.ceil(size * self.gamma - 1e-9),
@@ -112,8 +111,13 @@ class HybridNegativeSampler(NegativeSampler):
             log_prob.reshape(shape),
         )
 
+    def codes_of(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+        """The pairs' cells in the grid, or -1 for a destination that is not in it."""
+        width, dst_rank = len(self.pairs.destinations), _ranks(self.pairs.destinations, dst)
+        return np.where(dst_rank < width, _ranks(self.pairs.sources, src) * width + dst_rank, -1)
+
     def __repr__(self) -> str:
-        return f"HybridNegativeSampler(gamma={self.gamma}, num_negatives={self.num_negatives})"
+        return f"{type(self).__name__}(gamma={self.gamma}, num_negatives={self.num_negatives})"
 
 
 def _ranks(known: np.ndarray, ids: np.ndarray) -> np.ndarray:
@@ -154,7 +158,7 @@ def _num_free(taken: np.ndarray, start: int, end: int) -> int:
 def _draw(
     pool: _Pool,
     src_rank: np.ndarray,
-    dst_rank: np.ndarray,
+    own_codes: np.ndarray,
     bounds: np.ndarray,
     num_past: np.ndarray,
     num_hard: int,
@@ -167,9 +171,8 @@ def _draw(
     per_row = noise.shape[1] // count
     codes = np.full(noise.shape[1], -1, np.int64)
     log_prob = np.zeros(noise.shape[1], np.float32)
-    own_codes, own_places = np.empty(count, np.int64), np.empty(count, np.int64)
+    own_places = np.empty(count, np.int64)
     for i in range(count):
-        own_codes[i] = src_rank[i] * width + dst_rank[i] if dst_rank[i] < width else -1
         own_places[i] = _place(pool, own_codes[i])
     offset = int(phase * count)
 

@@ -3,14 +3,18 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 from pyg_tnsf.nn.attention import TemporalAttention
+from pyg_tnsf.nn.pooling import Around
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["compiled", "torch"])
 @pytest.mark.parametrize("heads", [1, 3])
-def test_folded_attention_equals_torchs_in_values_and_gradients(heads):
+def test_folded_attention_equals_torchs_in_values_and_gradients(heads, dtype):
     torch.manual_seed(0)
-    layer = TemporalAttention(5, [4, 2, 3], 6, heads).double()
-    node = torch.randn(7, 5, dtype=torch.float64, requires_grad=True)
-    around = torch.randn(7, 4, 9, dtype=torch.float64, requires_grad=True)
+    layer = TemporalAttention(5, 9, 6, heads).to(dtype)
+    node = torch.randn(7, 5, dtype=dtype, requires_grad=True)
+    states, index = torch.randn(6, 4, dtype=dtype, requires_grad=True), torch.randint(6, (7, 4))
+    time, msg = torch.randn(7, 4, 2, dtype=dtype), torch.randn(7, 4, 3, dtype=dtype)
+    around = torch.cat([states[index], time, msg], dim=2)
     mask = torch.arange(4) < torch.arange(7)[:, None]  # The first row has no neighbour.
 
     query = layer.query(node).view(7, heads, 1, -1)
@@ -19,8 +23,8 @@ def test_folded_attention_equals_torchs_in_values_and_gradients(heads):
     heard = scaled_dot_product_attention(query, key, value, mask[:, None, None]).flatten(1)
     expected = layer.out(layer.merge(torch.cat([heard, node], dim=1)).relu())
 
-    found = layer(node, list(around.split([4, 2, 3], dim=2)), mask)
-    inputs = [node, around, *layer.parameters()]
+    found = layer(node, Around(states, index, time, msg, mask))
+    inputs = [node, states, *layer.parameters()]
     torch.testing.assert_close(
         (found, *torch.autograd.grad(found.square().sum(), inputs)),
         (expected, *torch.autograd.grad(expected.square().sum(), inputs)),
@@ -29,4 +33,4 @@ def test_folded_attention_equals_torchs_in_values_and_gradients(heads):
 
 def test_heads_must_divide_the_width():
     with pytest.raises(ValueError, match="does not divide"):
-        TemporalAttention(4, [4], 5, 2)
+        TemporalAttention(4, 4, 5, 2)

@@ -1,0 +1,40 @@
+"""JODIE."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pyg_tnsf.history.profile import Profile
+from pyg_tnsf.loader.inputs import Needs, Nodes, Step
+from pyg_tnsf.models.embedding import EmbeddingModel
+from pyg_tnsf.nn.recurrent_memory import RecurrentMemory
+
+
+@dataclass(eq=False, repr=False)
+class JODIE(EmbeddingModel):
+    """An RNN memory, projected along the time since its last update (Kumar et al. 2019).
+
+    This is the form that published comparisons use: one RNN for both ends, and a link decoder.
+    """
+
+    dim: int = 172
+
+    def setup(self, profile: Profile) -> Needs:
+        msg_dim = self.setup_shared(profile)
+        self.memory = RecurrentMemory(
+            self.dim, msg_dim, self.time_dim, profile.span, torch.nn.RNNCell
+        )
+        self.projection = torch.nn.Linear(1, self.dim)
+        self.log_span = math.log1p(profile.span)
+        return Needs(edge_features=self.edge_features)
+
+    def encode(self, nodes: Nodes) -> Tensor:
+        state = self.with_features(self.memory(nodes.n_id, nodes.num_asked), nodes)
+        gap = self.memory.idle_time(nodes.n_id.index_select(0, nodes.index), nodes.t)
+        drift = self.projection(gap.log1p().unsqueeze(1) / self.log_span)
+        return state.index_select(0, nodes.index) * (1 + drift)
+
+    def update_state(self, step: Step) -> None:
+        self.memory.update_state(step)

@@ -1,0 +1,86 @@
+"""TPNet."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import ReLU, Sequential
+
+from pyg_tnsf.history.profile import Profile
+from pyg_tnsf.history.sketches import GRAM, WalkSketches
+from pyg_tnsf.loader.inputs import Needs, Nodes
+from pyg_tnsf.models.base import LinkModel
+from pyg_tnsf.nn.linear import Linear
+from pyg_tnsf.nn.mixer import MeanMixer
+from pyg_tnsf.nn.time_code import TimeCode
+
+
+class _Tokens(NamedTuple):
+    """The parts of a node's tokens that do not depend on the other end."""
+
+    features: Tensor  # [..., k, F]
+    own: Tensor  # [..., k, GRAM], f(w, the node)
+    mask: Tensor  # [..., k]
+
+
+@dataclass(eq=False, repr=False)
+class TPNet(LinkModel):
+    """Temporal walk sketches, read through each end's neighbours (Lu et al. 2024).
+
+    Args:
+        decay: The sketches' rate λ per second (per time unit, in a log with plain numbers). By
+            default it is 2 over the training span.
+    """
+
+    dim: int = 172
+    time_dim: int = 100
+    neighbors: int = 20
+    layers: int = 2
+    dropout: float = 0.1
+    decay: float | None = None
+    edge_features: bool = True
+
+    ranking_budget = 100_000
+    recipe: ClassVar[dict[str, Any]] = {"epochs": 2, "schedule": "one_cycle", "lr": 5e-4}
+
+    def setup(self, profile: Profile) -> Needs:
+        self.require_positive("dim", "time_dim", "neighbors", "layers")
+        if self.decay is not None:
+            self.require_positive("decay")
+        dim, width = self.dim, self.time_dim + profile.x_dim + profile.msg_dim * self.edge_features
+        self.time_code = TimeCode(self.time_dim, 1 + math.log1p(profile.span))
+        self.pair = Sequential(Linear(GRAM, 4 * GRAM), ReLU(True), Linear(4 * GRAM, GRAM))
+        self.token = Sequential(Linear(width + 2 * GRAM, 2 * dim), ReLU(True), Linear(2 * dim, dim))
+        self.mixer = MeanMixer(self.neighbors, dim, self.layers, self.dropout)
+        self.decoder = Sequential(Linear(2 * dim + GRAM, dim), ReLU(True), Linear(dim, 1))
+        sketch_dim = min(10 * int(math.log(2 * profile.num_events) or 1), profile.num_nodes)
+        rate = 2 / profile.span if self.decay is None else profile.rate(self.decay)
+        sketches = WalkSketches(max(sketch_dim, 1), rate, self.neighbors)
+        return Needs(self.neighbors, edge_features=self.edge_features, statistics=sketches)
+
+    def encode(self, nodes: Nodes) -> _Tokens:
+        around = nodes.neighbors
+        assert around is not None
+        features = [nodes.x[around.node], self.time_code(around.gap.log1p()), around.msg]
+        own = self.pair(nodes.statistics.unflatten(1, (-1, GRAM)).log1p())
+        return _Tokens(torch.cat(features, dim=2), own, around.mask)
+
+    def decode(self, src: _Tokens, dst: _Tokens, pairs: Tensor) -> Tensor:
+        cross = self.pair(pairs.unflatten(2, (-1, GRAM)).log1p())
+        to_dst, to_src, between = cross.split([self.neighbors, self.neighbors, 1], dim=2)
+        src = _Tokens(*(part.expand(like.shape) for part, like in zip(src, dst, strict=True)))
+        z = self._mix(src, src.own, to_dst), self._mix(dst, to_src, dst.own), between.squeeze(2)
+        return self.decoder(torch.cat(z, dim=2)).squeeze(2)
+
+    def embed(self, nodes: Nodes) -> Tensor:
+        """A node's side of the pair that it would form with itself."""
+        tokens = self.encode(nodes)
+        return self._mix(tokens, tokens.own, tokens.own)
+
+    def _mix(self, tokens: _Tokens, to_src: Tensor, to_dst: Tensor) -> Tensor:
+        mask = tokens.mask.flatten(0, -2).contiguous()
+        rows = torch.cat([tokens.features, to_src, to_dst], dim=-1).flatten(0, -2)
+        real = self.token(rows.index_select(0, mask.view(-1).nonzero().squeeze(1)))
+        return self.mixer(real, mask).unflatten(0, tokens.mask.shape[:-1])
