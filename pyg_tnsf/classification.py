@@ -18,8 +18,7 @@ from pyg_tnsf.loader.lookup import Lookup, chunk_size
 from pyg_tnsf.models.base import LinkModel
 from pyg_tnsf.models.registry import DEFAULT_MODEL
 from pyg_tnsf.models.stream import Stream
-from pyg_tnsf.options import check_options
-from pyg_tnsf.pipeline import fit
+from pyg_tnsf.pipeline import check_options, fit
 from pyg_tnsf.serving.predictor import Predictor
 from pyg_tnsf.training.run import Run
 from pyg_tnsf.training.settings import Settings
@@ -117,9 +116,8 @@ def _rehearse(
 
 def _frozen(predictor: Predictor, events: TemporalData) -> tuple[Stream, dict[str, range]]:
     """A copy of the predictor's model at the start of these events, and its splits."""
-    with predictor._lock:
-        live, keys = predictor._live.stream, events.schema.nodes.keys()
-        model, log = copy.deepcopy(live.model), live.log.select(np.arange(len(live.log)))
+    stream, keys = predictor.replay(), events.schema.nodes.keys()
+    log = stream.log
     refusal = "the predictor was not trained on these events"
     if len(log) != len(events):
         raise ValueError(f"{refusal}: it has observed {len(log):,}, and they are {len(events):,}")
@@ -136,8 +134,7 @@ def _frozen(predictor: Predictor, events: TemporalData) -> tuple[Stream, dict[st
     splits, sizes = _splits(events, predictor.metrics["config"]), predictor.metrics["events"]
     if any(len(splits.get(name, ())) != sizes[name] for name in ("val", "test")):
         raise ValueError(f"{refusal}: it observed some of them after its training")
-    model.reset_state()
-    return Stream(model, live.needs, log, live.step_size, live.device), splits
+    return stream, splits
 
 
 def _splits(events: TemporalData, config: dict[str, Any]) -> dict[str, range]:

@@ -16,7 +16,7 @@ from pyg_tnsf.models.registry import DEFAULT_MODEL, create_model, model_name
 from pyg_tnsf.serving.predictor import Predictor
 from pyg_tnsf.training import progress as training
 from pyg_tnsf.training.run import Run
-from pyg_tnsf.training.settings import Settings
+from pyg_tnsf.training.settings import Settings, choose_device
 
 # These may differ when a run resumes, because no trained weight depends on them.
 _FREE_ON_RESUME = ("prefetch", "device", "rank_queries", "rank_candidates")
@@ -45,10 +45,7 @@ def fit(
     """
     if resume and not (checkpoint and Path(checkpoint).is_file()):
         raise ValueError(f"there is no checkpoint to resume from (checkpoint={checkpoint})")
-    options = {name: _plain(value) for name, value in options.items() if value is not None}
-    given = {name: options.pop(name) for name in Settings.names() & options.keys()}
-    model = _own_model(model, options)
-    Settings.for_model(model, given)  # Bad settings fail before any data is read.
+    model, given = check_options(model, options)
     events = read_events(events)
 
     # Seeding leaves the caller's own random streams as they were.
@@ -68,6 +65,8 @@ def fit(
             training.run(trainer, identity, checkpoint, resume, progress)
             curves, best_epoch = trainer.curves, trainer.best_epoch
             del trainer  # Its caches are as large as the evaluation's.
+        elif resume:
+            raise ValueError(f"{checkpoint} is from a run with another model")
     fit_seconds = time.perf_counter() - started
 
     stream, trained = stream.on(stream.log), run.trained_nodes
@@ -87,6 +86,17 @@ def fit(
         }
     )
     return Predictor(stream, events.schema, events.t[-1].item(), trained, metrics)
+
+
+def check_options(
+    model: str | LinkModel, options: dict[str, Any]
+) -> tuple[LinkModel, dict[str, Any]]:
+    """A new model with its own options, and the settings among the rest. It needs no data."""
+    options = {name: _plain(value) for name, value in options.items() if value is not None}
+    given = {name: options.pop(name) for name in Settings.names() & options.keys()}
+    model = _own_model(model, options)
+    choose_device(Settings.for_model(model, given).device)
+    return model, given
 
 
 def _plain(value: Any) -> Any:

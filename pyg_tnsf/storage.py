@@ -27,6 +27,8 @@ def destination(path: StrPath) -> Path:
         raise FileNotFoundError(f"cannot write {path}: its folder does not exist")
     if path.is_dir():
         raise IsADirectoryError(f"cannot write {path}: it is a folder")
+    if path.exists() and not path.is_file():
+        raise OSError(f"cannot write {path}: it is not a regular file")
     return path
 
 

@@ -29,7 +29,7 @@ def classify(
     check_output(out, path, read.keywords["data"])
     from pyg_tnsf import classification
     from pyg_tnsf.models.registry import DEFAULT_MODEL
-    from pyg_tnsf.options import check_options
+    from pyg_tnsf.pipeline import check_options
     from pyg_tnsf.serving.predictor import Predictor
 
     if path:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from pyg_tnsf.cli.messages import printable
 from pyg_tnsf.cli.reading import Reader, reads_events
 
 if TYPE_CHECKING:
@@ -57,9 +58,7 @@ def _print(title: str, rows: Rows) -> None:
     table.add_column(style="cyan", no_wrap=True, min_width=13)
     table.add_column(overflow="fold")
     for name, value in rows:
-        # A file's control characters could redraw the terminal.
-        shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in value)
-        table.add_row(name, Text(shown))
+        table.add_row(name, Text(printable(value)))
     Console().print(Text(title, style="bold"), table, "")
 
 

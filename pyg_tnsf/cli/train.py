@@ -37,8 +37,7 @@ def train(
     with claim(out, name, resume, overwrite) as folder:
         from pyg_tnsf.cli.results import print_results
         from pyg_tnsf.models.registry import DEFAULT_MODEL
-        from pyg_tnsf.options import check_options
-        from pyg_tnsf.pipeline import fit
+        from pyg_tnsf.pipeline import check_options, fit
 
         model = options.pop("model", DEFAULT_MODEL)
         check_options(model, options)
@@ -52,8 +51,6 @@ def train(
             predictor = fit(
                 events, model, checkpoint=checkpoint, resume=resume, progress=not quiet, **options
             )
-            if resume and not predictor.metrics["curves"]:  # A rule never opens the checkpoint.
-                raise ValueError(f"{checkpoint} is from a run with another model")
             save_results(folder, predictor)
         except KeyboardInterrupt as interrupt:
             if checkpoint.exists():

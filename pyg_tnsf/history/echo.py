@@ -81,7 +81,7 @@ class _EchoTracker(Tracker):
         state = self.state
         pairs = with_room(state.pairs, self.pair_table.reserve(num_events))
         transitions = with_room(state.transitions, self.transition_table.reserve(num_events))
-        per_node = {
+        per_node: dict = {
             name: with_room(getattr(state, name), self.log.num_nodes + 1)
             for name in ("recent", "partners", "partner_times", "num_partners", "marks")
         }

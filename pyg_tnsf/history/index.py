@@ -227,7 +227,7 @@ def _neighbors(
             back = slot
             if uniform and count > size:
                 noise = scramble(np.int64(entries[start + count - 1]) + 1)
-                back = (slot * count + np.int64(noise >> np.uint64(1)) % count) // size
+                back = (slot * count + int(np.int64(noise >> np.uint64(1))) % count) // size
             entry = np.int64(entries[start + count - 1 - back])
             e_id[row, slot] = entry >> 1
             neighbor[row, slot] = src[entry >> 1] if entry & 1 else dst[entry >> 1]

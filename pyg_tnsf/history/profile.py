@@ -100,7 +100,7 @@ def _principal_axes(rows: np.ndarray, mean: list[float], scale: list[float]) -> 
     if rows.shape[1] <= _MAX_AXES:
         return np.eye(rows.shape[1]).tolist()
     sample = np.arange(0, len(rows), max(len(rows) // _FEATURE_SAMPLE, 1))
-    rows = standardized_rows(rows, sample, np.float32(mean), np.float32(scale))
+    rows = standardized_rows(rows, sample, *np.array([mean, scale], np.float32))
     variance, axes = np.linalg.eigh(rows.T @ rows / len(rows))
     return (axes / np.sqrt(variance.clip(1))).T[: -_MAX_AXES - 1 : -1].tolist()
 

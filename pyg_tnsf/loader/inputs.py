@@ -39,7 +39,7 @@ class Nodes(NamedTuple):
     num_asked: int  # how many of n_id are to be encoded
     key: Tensor  # [U], a hash of the user's id
     x: Tensor  # [U, F], node features
-    index: Tensor  # [M], into n_id
+    node: Tensor  # [M], into n_id
     t: Tensor  # [M], float64, on the profile's clock
     statistics: Tensor  # [M, F]
     neighbors: Neighbors | None

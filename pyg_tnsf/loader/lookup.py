@@ -90,4 +90,4 @@ class Lookup:
         if self.needs.edge_features:
             msg = self.log.edge_features(around.e_id)
         parts = map(from_numpy, (center, node, around.child.clip(0), gap, msg, mask))
-        return Neighbors(*parts, around.ends), count  # type: ignore[call-arg]
+        return Neighbors._make([*parts, around.ends]), count

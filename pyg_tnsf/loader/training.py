@@ -98,10 +98,10 @@ class TrainingBatches:
 def _select(inputs: Inputs, rows: Tensor) -> Inputs:
     """Some rows of inputs that have no neighbours."""
     nodes, width = inputs.nodes, inputs.src.size(1)
-    ends = torch.cat([inputs.src[rows], inputs.dst[rows]], dim=1).numpy()
-    used, ends = map(torch.from_numpy, np.unique(ends, return_inverse=True))
+    ends = torch.cat([inputs.src[rows], inputs.dst[rows]], dim=1)
+    used, ends = map(torch.from_numpy, np.unique(ends.numpy(), return_inverse=True))
     distinct, index = map(
-        torch.from_numpy, np.unique(nodes.index[used].numpy(), return_inverse=True)
+        torch.from_numpy, np.unique(nodes.node[used].numpy(), return_inverse=True)
     )
     n_id, key, x = (part.index_select(0, distinct) for part in (nodes.n_id, nodes.key, nodes.x))
     t, statistics = nodes.t.index_select(0, used), nodes.statistics.index_select(0, used)

@@ -33,7 +33,7 @@ class DyRep(EmbeddingModel):
 
     def encode(self, nodes: Nodes) -> Tensor:
         state = self.with_features(self.memory(nodes.n_id, nodes.num_asked), nodes)
-        return state.index_select(0, nodes.index)
+        return state.index_select(0, nodes.node)
 
     def update_state(self, step: Step) -> None:
         self.memory.update_state(step)

@@ -58,7 +58,7 @@ class Echo(LinkModel):
     def encode(self, nodes: Nodes) -> Tensor:
         z = self.node_scale(nodes.statistics)
         if self.node_features:
-            z = torch.cat([z, self.node_features(nodes.x).index_select(0, nodes.index)], dim=1)
+            z = torch.cat([z, self.node_features(nodes.x).index_select(0, nodes.node)], dim=1)
         return z
 
     def decode(self, src: Tensor, dst: Tensor, pairs: Tensor) -> Tensor:

@@ -32,9 +32,9 @@ class JODIE(EmbeddingModel):
 
     def encode(self, nodes: Nodes) -> Tensor:
         state = self.with_features(self.memory(nodes.n_id, nodes.num_asked), nodes)
-        gap = self.memory.idle_time(nodes.n_id.index_select(0, nodes.index), nodes.t)
+        gap = self.memory.idle_time(nodes.n_id.index_select(0, nodes.node), nodes.t)
         drift = self.projection(gap.log1p().unsqueeze(1) / self.log_span)
-        return state.index_select(0, nodes.index) * (1 + drift)
+        return state.index_select(0, nodes.node) * (1 + drift)
 
     def update_state(self, step: Step) -> None:
         self.memory.update_state(step)

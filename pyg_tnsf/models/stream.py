@@ -105,8 +105,8 @@ class Stream:
                     whole.append((module, name, buffer.clone()))
 
         def undo() -> None:
-            for module, name, saved in rows:
-                getattr(module, name)[n_id] = saved
+            for state, name, saved in rows:
+                getattr(state, name)[n_id] = saved
             for module, name, saved in whole:
                 setattr(module, name, saved)
             self.position, self._undo = position, None

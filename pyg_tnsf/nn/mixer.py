@@ -23,6 +23,7 @@ class MeanMixer(torch.nn.Module):
         """`real` has a row for each True of `mask`, `[n, tokens]`."""
         places = mask.view(-1).nonzero().squeeze(1)
         for block in self.blocks:
+            assert isinstance(block, _Block)
             grid = real.new_zeros(mask.numel(), real.size(1)).index_copy(0, places, real)
             mixed = block.mix_tokens(grid.unflatten(0, mask.shape).transpose(1, 2)).transpose(1, 2)
             real = real + self._drop(mixed.flatten(0, 1).index_select(0, places))
@@ -34,6 +35,7 @@ class MeanMixer(torch.nn.Module):
             total = rows.new_zeros(len(mask), rows.size(1))
             return total.index_add_(0, places // mask.size(1), rows) / mask.size(1)
 
+        assert isinstance(block, _Block)
         # The last layer is linear, so it can follow the mean.
         return mean(real) + self._drop(block.narrow(mean(hidden)))
 

@@ -25,7 +25,7 @@ def grown(rows: Tensor, count: int, fill: float = 0) -> Tensor:
         and not rows.storage_offset()
         and needed <= rows.untyped_storage().nbytes()
     ):
-        out = rows.new_empty(0).set_(rows.untyped_storage(), 0, shape)
+        out = rows.new_empty(0).set_(rows.untyped_storage(), 0, shape, ())
     else:
         out = rows.new_zeros((max(count, known + known // 2), *shape[1:]))[:count].detach()
         out[:known] = rows.detach()

@@ -22,7 +22,7 @@ class Around(NamedTuple):
 
 
 def attend(query: Tensor, around: Around, keep: Tensor) -> Tensor:
-    """`Σ keep · softmax(query · vector) · vector`, `[H, R, W]`. `keep` `[H, R, k]` is 0 for padding."""
+    """`Σ keep · softmax(query · vector) · vector`, `[H, R, W]`. `keep` is 0 for padding."""
     if query.is_cpu and query.dtype == torch.float32:
         return _CompiledAttend.apply(query, keep, *around)
     return attend_in_torch(query, around, keep)

@@ -158,6 +158,14 @@ class Predictor:
         figures = evaluate(stream, [split], self._trained, settings.visibility, *ranking)
         return figures | {"events": {"test": split.end - start}, "config": self.metrics["config"]}
 
+    def replay(self) -> Stream:
+        """An independent copy of the model and the observed events, at their start."""
+        with self._lock:
+            live = self._live.stream
+            model, log = copy.deepcopy(live.model), live.log.select(np.arange(len(live.log)))
+        model.reset_state()
+        return Stream(model, live.needs, log, live.step_size, live.device)
+
     def save(self, path: storage.StrPath) -> None:
         """Writes everything to one file at exactly `path`, whole or not at all."""
         with self._lock:

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import json
 from typing import Any
 
 import numpy as np
@@ -35,6 +36,10 @@ def unpack_stream(
     saved: dict[str, Any], keys: np.ndarray, model: LinkModel | None, device: torch.device
 ) -> Stream:
     if model is not None:
+        if json.loads(json.dumps(model.options)) != saved["options"]:
+            raise ValueError(
+                f"the file's model has the options {saved['options']}, not {model.options}"
+            )
         model = copy.deepcopy(model)
     elif saved["model"] in MODELS:
         model = create_model(saved["model"], saved["options"])

@@ -145,11 +145,10 @@ class CurNM(Objective):
 
     def _cache(self, queries: Queries, scores: Tensor, mask: Tensor) -> None:
         """Draws each source's candidates for the next epoch, from its last row in the batch."""
-        sources, back = np.unique(queries.src[::-1, 0], return_index=True)
+        ids, back = np.unique(queries.src[::-1, 0], return_index=True)
         rows = len(scores) - 1 - back
         sources, candidates = (
-            torch.from_numpy(a).to(scores.device)
-            for a in (sources, queries.dst[rows, 1 : 1 + POOL])
+            torch.from_numpy(a).to(scores.device) for a in (ids, queries.dst[rows, 1 : 1 + POOL])
         )
         past = scores.new_full((len(rows), POOL, _SCORE_EPOCHS), torch.nan)
         past[:, :CACHED, :-1] = self.earlier_scores[sources, :, 1:]

@@ -17,7 +17,7 @@ _PAST_PAIRS = 1  # per positive
 
 
 class Objective(torch.nn.Module):
-    """Its `forward(stream, batch)` gives the loss. A batch has the samplers' negatives side by side."""
+    """`forward(stream, batch)` is the loss. A batch has the samplers' negatives side by side."""
 
     def __init__(self, samplers: list[NegativeSampler]) -> None:
         super().__init__()

@@ -128,6 +128,10 @@ class Settings:
         for name, (other, choice) in _ONLY_WITH.items():
             if name in given and getattr(self, other) != choice:
                 raise ValueError(f"{name} applies only with {other}={choice!r}")
+        if "past_share" in given and not (self.loss == "softmax" and self.calibration):
+            raise ValueError(
+                "past_share applies only with loss='softmax' and a calibration above 0"
+            )
         if callable(self.negatives) and "num_negatives" in given:
             raise ValueError("give num_negatives to your own sampler, not to fit")
         if not list(model.parameters()) and (unused := [n for n in _OBJECTIVE if n in given]):

@@ -22,7 +22,7 @@ def rows_of(batches):
     rows = []
     for batch in batches:
         inputs = batch.inputs
-        n_id = inputs.nodes.n_id[inputs.nodes.index]
+        n_id = inputs.nodes.n_id[inputs.nodes.node]
         t, src = inputs.nodes.t[inputs.dst[:, :1]], n_id[inputs.src].expand_as(inputs.dst)
         parts = t, src, n_id[inputs.dst], inputs.pairs.flatten(1), batch.mask, batch.log_prob
         rows += torch.cat(parts, dim=1).tolist()

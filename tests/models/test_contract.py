@@ -39,7 +39,7 @@ class OwnModel(LinkModel):
         around, activity = nodes.neighbors, self.activity[nodes.key % 64].log1p()
         heard = torch.stack([activity[around.node], around.gap.log1p()], dim=2)
         heard = (torch.cat([heard, around.msg], dim=2) * around.mask[..., None]).mean(dim=1)
-        own = torch.cat([activity[:, None], nodes.x], dim=1)[nodes.index]
+        own = torch.cat([activity[:, None], nodes.x], dim=1)[nodes.node]
         return {"z": self.project(torch.cat([own, heard], dim=1)), "bias": own[:, 0]}
 
     def embed(self, nodes):
