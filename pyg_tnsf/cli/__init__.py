@@ -9,6 +9,7 @@ from pyg_tnsf.cli.evaluate import evaluate
 from pyg_tnsf.cli.inspect import inspect
 from pyg_tnsf.cli.messages import with_plain_messages
 from pyg_tnsf.cli.predict import predict
+from pyg_tnsf.cli.reproduce import reproduce
 from pyg_tnsf.cli.train import train
 
 app = typer.Typer(
@@ -17,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (inspect, train, predict, evaluate, classify):
+for _command in (inspect, train, predict, evaluate, classify, reproduce):
     app.command()(with_plain_messages(_command))
 
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 _MEASURES = {"rnd": "rnd AP", "hist": "hist AP", "ind": "ind AP", "mrr": "MRR"}
-_STYLE = {
+STYLE = {
     "svg.fonttype": "none",  # Text stays text: a smaller file, and quicker to draw.
     "svg.hashsalt": "report",  # The same figures give the same file.
     "font.sans-serif": ["Helvetica", "Arial", "DejaVu Sans"],
@@ -35,7 +35,7 @@ def draw_curves(curves: list[dict[str, Any]], best_epoch: int) -> dict[str, str]
         for key, label in _MEASURES.items()
         if any(epoch.get(key) is not None for epoch in curves)
     }
-    with matplotlib.style.context(["default", _STYLE]):
+    with matplotlib.style.context(["default", STYLE]):
         return {
             "Training loss": _chart({"loss": [epoch["loss"] for epoch in curves]}, best_epoch),
             "Validation, ×100": _chart(measures, best_epoch),

@@ -1,0 +1,92 @@
+"""One run of a grid, and its files."""
+
+import json
+import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import filelock
+import xxhash
+
+from pyg_tnsf import storage
+from pyg_tnsf.experiments.datasets import DataSet
+from pyg_tnsf.experiments.presets import Variant
+from pyg_tnsf.pipeline import check_options, fit
+from pyg_tnsf.training.settings import Settings
+
+
+class Job:
+    """Its files are named for what decides its result, so equal runs of two grids are one."""
+
+    def __init__(self, folder: Path, data: DataSet, variant: Variant, seed: int) -> None:
+        self.data = data.with_random_features if variant.random_features else data
+        self.variant, self.seed, self.options = variant, seed, variant.options | {"seed": seed}
+        model, given = check_options(variant.model, self.options)
+        resolved = [
+            self.data.fingerprint,
+            model.options,
+            Settings.for_model(model, given).describe(),
+        ]
+        plain = json.loads(json.dumps(resolved), parse_float=_whole_as_int)
+        digest = xxhash.xxh3_64_hexdigest(json.dumps(plain, sort_keys=True).encode())
+        self.key = f"{variant.model}-{digest}"
+        self.result = folder / "runs" / f"{self.key}.json"
+        self.checkpoint, self.failure, self._lock = (
+            folder / "work" / f"{self.key}.{kind}" for kind in ("safetensors", "failed.txt", "lock")
+        )
+
+    def __str__(self) -> str:
+        labels = self.variant.labels | {"seed": self.seed}
+        return " ".join([self.data.name, *(f"{name}={value}" for name, value in labels.items())])
+
+    @property
+    def state(self) -> str:
+        files = {"finished": self.result, "failed": self.failure, "started": self.checkpoint}
+        return next((state for state, file in files.items() if file.exists()), "to do")
+
+    def metrics(self) -> dict[str, Any]:
+        try:
+            return json.loads(self.result.read_bytes())
+        except ValueError as error:
+            raise ValueError(
+                f"{self.result} is damaged ({error}); delete it to run again"
+            ) from None
+
+    @contextmanager
+    def claim(self) -> Iterator[bool]:
+        """Whether this process has the run. The system drops the lock if the process dies."""
+        for file in (self.result, self._lock):
+            file.parent.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as stack:
+            lock = filelock.FileLock(self._lock, blocking=False)
+            with suppress(filelock.Timeout):
+                stack.enter_context(lock)
+            yield lock.is_locked
+
+    def run(self, progress: bool) -> Exception | None:
+        """Trains a claimed run, from its checkpoint if it has one. Returns what stopped it."""
+        self.failure.unlink(missing_ok=True)
+        for scratch in self.checkpoint.parent.glob(f".{self.checkpoint.name[:32]}.*.part"):
+            scratch.unlink()  # left by a kill during a save
+        try:
+            metrics = fit(
+                self.data.events,
+                self.variant.model,
+                checkpoint=self.checkpoint,
+                resume=self.checkpoint.exists(),
+                progress=progress,
+                **self.options,
+            ).metrics
+        except Exception as error:  # Whatever it is, the other runs are still worth having.
+            storage.write_text(self.failure, traceback.format_exc())
+            return error
+        data = {"name": self.data.name, "fingerprint": self.data.fingerprint}
+        storage.write_text(self.result, json.dumps({"data": data} | metrics, indent=2) + "\n")
+        self.checkpoint.unlink(missing_ok=True)
+        return None
+
+
+def _whole_as_int(text: str) -> float:
+    return int(value) if (value := float(text)).is_integer() else value
