@@ -27,9 +27,7 @@ def _repeatable(metavar: str, help: str) -> Any:
 
 @takes(_SET | _READING)
 def reproduce(
-    presets: Annotated[
-        list[str] | None, typer.Argument(metavar="[PRESET]...", help=_PRESETS)
-    ] = None,
+    presets: Annotated[list[str] | None, typer.Argument(metavar="PRESET", help=_PRESETS)] = None,
     data: Annotated[
         list[str] | None, _repeatable("FILE|NAME", "In place of the preset's data sets.")
     ] = None,
@@ -63,9 +61,10 @@ def reproduce(
     from pyg_tnsf.experiments.grid import Grid
     from pyg_tnsf.experiments.study import Study
 
+    names: list[str | None] = [*dict.fromkeys(presets)] if presets else [None]
     grids = [
         Grid.choose(name, data or [], model or [], negatives or [], seeds, overrides)
-        for name in list(dict.fromkeys(presets or [])) or [None]
+        for name in names
     ]
     study = Study(grids, out, data_dir, given(options, _READING))
     for grid in grids:

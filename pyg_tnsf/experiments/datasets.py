@@ -29,9 +29,10 @@ class DataSet:
         """A file, read with the given options, or a named log, from `folder` if it is there."""
         if not is_name(source):
             return cls(label(source), read_events(source, **reading))
+        if source == "demo":
+            return cls("demo (generated)", read_events(source))
         name = source.removesuffix(MASKED)
-        local = folder / f"{name}.csv" if folder and name in DATASETS else None
-        file = local if local and local.is_file() else name
+        file = folder / f"{name}.csv" if folder and (folder / f"{name}.csv").is_file() else name
         return cls(source, read_events(file, features=None if name == source else []))
 
     @cached_property
@@ -47,7 +48,7 @@ class DataSet:
     def with_random_features(self) -> "DataSet":
         events, generator = copy.copy(self.events), torch.Generator().manual_seed(0)
         noise = torch.randn(len(events.schema.nodes), _RANDOM_FEATURES, generator=generator)
-        events.x = noise if events.x is None else torch.cat([events.x, noise], dim=1)
+        events["x"] = noise if events.x is None else torch.cat([events.x, noise], dim=1)
         return DataSet(self.name, events)
 
     @property

@@ -1,6 +1,7 @@
 """A grid's results as a picture: AP or AUC under each kind of negative, with MRR beside them."""
 
 from pathlib import Path
+from typing import Any
 
 import matplotlib.style
 import pandas as pd
@@ -25,7 +26,7 @@ def draw(grid: Grid, results: pd.DataFrame, split: str) -> Figure | None:
     sweep, metric = grid.preset.sweep, grid.preset.metric
     panels = {f"transductive_{kind}_{metric}": f"{kind} {metric.upper()} ×100" for kind in KINDS}
     panels["mrr"] = "MRR ×100"
-    if not sweep:
+    if not sweep and rows[SECONDS].notna().any():
         panels[SECONDS] = "seconds per epoch"
     rows = rows.assign(name=_names(grid, rows))
     height = 2.6 if sweep else 0.9 + 0.25 * rows.name.nunique()
@@ -35,7 +36,7 @@ def draw(grid: Grid, results: pd.DataFrame, split: str) -> Figure | None:
         figure.suptitle(f"{grid.preset.title} ({SPLITS[split].lower()}, mean ± deviation)")
         all_axes = figure.subplots(count, len(panels), squeeze=False, sharey=not sweep and "row")
         for line, (data, part) in zip(all_axes, rows.groupby("data", sort=False), strict=True):
-            line[0].set_ylabel("demo (generated)" if data == "demo" else data, fontweight="bold")
+            line[0].set_ylabel(data, fontweight="bold")
             for axes, (column, title) in zip(line, panels.items(), strict=True):
                 scale = 1 if column == SECONDS else 100
                 points = part.assign(mean=scale * part[column], std=scale * part[f"{column}_std"])
@@ -45,7 +46,9 @@ def draw(grid: Grid, results: pd.DataFrame, split: str) -> Figure | None:
                 else:
                     _dots(axes, points, list(rows.model.unique()))
         if sweep:
-            handles = {c.get_label(): c for axes in figure.axes for c in axes.containers}
+            handles: dict[Any, Any] = {
+                c.get_label(): c for axes in figure.axes for c in axes.containers
+            }
             figure.legend(
                 handles.values(), handles, loc="outside lower center", ncols=3, frameon=False
             )

@@ -22,7 +22,8 @@ class Job:
 
     def __init__(self, folder: Path, data: DataSet, variant: Variant, seed: int) -> None:
         self.data = data.with_random_features if variant.random_features else data
-        self.variant, self.seed, self.options = variant, seed, variant.options | {"seed": seed}
+        self.variant, self.seed = variant, seed
+        self.options: dict[str, Any] = variant.options | {"seed": seed}
         model, given = check_options(variant.model, self.options)
         resolved = [
             self.data.fingerprint,

@@ -1,5 +1,6 @@
 """A grid's results as a Markdown page."""
 
+import math
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -33,10 +34,9 @@ def _blocks(grid: Grid, datasets: list[DataSet], results: pd.DataFrame) -> Itera
     for data in datasets:
         yield f"## {_text(data.name)}"
         rows = results[results.data == data.name]
-        origin = "Generated data. " * (data.name == "demo")
         devices = sorted({name for names in rows.device.dropna() for name in names.split()})
         timed = f" Timed on {' and '.join(devices)}." if devices else ""
-        yield "{}{:,} events, {:,} nodes, {} edge features.{}".format(origin, *data.size, timed)
+        yield "{:,} events, {:,} nodes, {} edge features.{}".format(*data.size, timed)
         for split, title in SPLITS.items():
             yield f"### {title}"
             yield _table(grid, rows[rows.split == split])
@@ -65,7 +65,7 @@ def _line(cells: Iterable[str]) -> str:
 
 
 def _figure(row: dict[str, Any], column: str, scale: int = 1) -> str:
-    values = row[column], row.get(f"{column}_std")
+    values = row[column], row.get(f"{column}_std", math.nan)
     return " ± ".join(f"{scale * value:.2f}" for value in values if pd.notna(value)) or "–"
 
 
