@@ -1,0 +1,34 @@
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pyg_tnsf.data.generate import generate_events
+
+HEADER = "user_id,item_id,timestamp,state_label,comma_separated_list_of_features"
+
+
+def write_raw_jodie(path, width):
+    events = generate_events(400, 45, bipartite=True, num_features=width)
+    ends = (np.unique(end, return_inverse=True)[1] for end in (events.src, events.dst))
+    rows = np.column_stack([*ends, events.t, events.y, events.msg])
+    np.savetxt(path, rows, ["%d", "%d", "%.1f", "%d"] + ["%.3f"] * width, ",", "\n", HEADER, "", "")
+
+
+@pytest.mark.parametrize(
+    ("name", "width", "used"),
+    [("wikipedia", 172, 172), ("reddit", 172, 172), ("mooc", 4, 4), ("lastfm", 2, 0)],
+)
+def test_an_example_trains_tetgn_with_atnsf(name, width, used, tmp_path, monkeypatch, capsys):
+    write_raw_jodie(file := tmp_path / "log.csv", width)
+    monkeypatch.setattr(sys, "argv", [name, str(file), "--epochs", "1"])
+    script = runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))
+    metrics, schema = script["predictor"].metrics, script["predictor"].schema
+    config = metrics["config"]
+    assert (config["model"], config["negatives"], config["loss"]) == ("tetgn", "hybrid", "softmax")
+    assert (len(metrics["curves"]), schema.features.width) == (1, used)
+    assert schema.nodes.bipartite
+    assert script["parser"].get_default("file") == name
+    assert f"AP {metrics['test']['inductive']['hist']['ap']:.4f}" in capsys.readouterr().out
