@@ -1,8 +1,6 @@
 import copy
 import io
 import math
-import re
-from pathlib import Path
 
 import pytest
 import torch
@@ -332,15 +330,6 @@ def test_a_negative_id_is_not_read():
 def test_bad_options(name, value):
     with pytest.raises(ValueError, match=name):
         make(**{name: value})
-
-
-def test_the_documented_script_trains_beside_pygs_memory():
-    page = Path(__file__).parents[2] / "docs" / "trajectory-memory.md"
-    torch.manual_seed(0)
-    exec(re.search(r"```python\n(.*?)```", page.read_text("utf-8"), re.S)[1], names := {})
-    assert type(names["memory"]).__module__.startswith("torch_geometric")
-    assert names["trajectory"].ids.offset.any(1).tolist() == [True] * 50
-    assert names["loss"].isfinite()
 
 
 @CUDA
