@@ -36,8 +36,9 @@ class MeanMixer(torch.nn.Module):
             return total.index_add_(0, places // mask.size(1), rows) / mask.size(1)
 
         assert isinstance(block, _Block)
-        # The last layer is linear, so it can follow the mean.
-        return mean(real) + self._drop(block.narrow(mean(hidden)))
+        # The last layer is linear, so it can follow the mean. Padding adds none of its bias.
+        padding = (~mask).to(real.dtype).mean(1, keepdim=True)
+        return mean(real) + self._drop(block.narrow(mean(hidden)) - padding * block.narrow.bias)
 
     def _drop(self, x: Tensor) -> Tensor:
         return dropout(x, self.dropout, self.training)

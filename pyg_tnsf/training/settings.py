@@ -110,6 +110,8 @@ class Settings:
             defaults["stop_on"] = "rnd"
         if given.get("negatives") in ("ens", "curnm"):
             defaults["loss"] = "bce"
+        if given.get("negatives") == "curnm":
+            defaults["shuffle"] = False
         if given.get("negatives", "hybrid") != "hybrid" and (defaults | given).get("loss") == "bce":
             defaults["num_negatives"] = 1
         if "epochs" in given:

@@ -20,6 +20,7 @@ EVENTS = generate_events(200, 20)
         ({"epochs": 0}, "epochs must be at least 1"),
         ({"epochs": 2.5}, "epochs must be int"),
         ({"epochs": True}, "epochs must be int"),
+        ({"steps": 0}, "steps must be at least 1"),
         ({"lr": 0}, "lr must be positive"),
         ({"lr": math.inf}, "lr must be positive"),
         ({"seed": -1}, "seed must be zero or more"),
@@ -77,3 +78,29 @@ def test_random_negatives_with_bce_draw_one_unless_told_otherwise(name):
 def test_a_description_blanks_what_does_not_apply():
     assert Settings(negatives="hybrid", gamma=0.4).describe()["gamma"] == 0.4
     assert Settings(negatives="random").describe()["gamma"] is None
+
+
+@pytest.mark.parametrize(
+    ("given", "events", "epochs"),
+    [
+        ({}, 1000, 4),
+        ({}, 999, 5),
+        ({}, 10**6, 1),
+        ({}, 10, 9),
+        ({"batch_size": 50}, 1000, 2),
+        ({"epochs": 20}, 1000, 20),
+        ({"epochs": 20, "steps": 120}, 1000, 12),
+    ],
+)
+def test_steps_cap_the_epochs_unless_only_epochs_are_given(given, events, epochs):
+    model = TGN()
+    model.recipe = {"steps": 40, "epochs": 9, "batch_size": 100}
+    assert Settings.for_model(model, given).for_events(events).epochs == epochs
+
+
+def test_steps_count_the_events_that_training_sees(small_model):
+    settings = {"steps": 6, "batch_size": 50, "hold_out_nodes": 0.2, "patience": 99}
+    metrics = fit(EVENTS, small_model("jodie"), progress=False, **settings).metrics
+    epochs, events = len(metrics["curves"]), metrics["events"]["train"]
+    assert (epochs - 1) * events < 6 * 50 <= epochs * events
+    assert metrics["config"]["epochs"] == epochs

@@ -1,0 +1,83 @@
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from pyg_tnsf.data.generate import generate_events
+from pyg_tnsf.loader.training import Batch
+from pyg_tnsf.training.objective import SampledObjective
+from pyg_tnsf.training.settings import Settings
+
+EVENTS = generate_events(600, 24, bipartite=True)
+PER_ROW = {"negatives": "hybrid", "loss": "softmax", "same_source": True, "shared": False}
+
+
+def loss(scores, mask, log_prob, **settings):
+    objective = SampledObjective(EVENTS, Settings(**PER_ROW | settings))
+    scores, mask, log_prob = map(torch.as_tensor, (scores, mask, log_prob))
+    stream = SimpleNamespace(score=lambda _: scores)
+    return objective(stream, Batch(None, None, mask, log_prob, torch.zeros(len(mask)))).item()
+
+
+def softplus(x):
+    return math.log1p(math.exp(x))
+
+
+@pytest.mark.parametrize("past_share", [0.0, 0.25])
+def test_the_calibrated_softmax_matches_loops(past_share):
+    rng, rows, own = np.random.default_rng(0), 6, 3
+    width = own + bool(past_share)
+    scores, probability = rng.normal(size=(rows, 1 + width)), rng.random((rows, width))
+    mask = rng.random((rows, width)) < 0.7
+    mask[0] = False
+    softmax, positive, uniform, weights, past = 0, 0, [], [], []
+    for (pos, *neg), kept, chance in zip(scores, mask, probability, strict=True):
+        columns = [j for j in range(own) if kept[j]]
+        softmax += math.log(math.exp(pos) + sum(math.exp(neg[j]) for j in columns)) - pos
+        positive += softplus(-pos)
+        uniform += [softplus(neg[j]) for j in columns]
+        weights += [1 / chance[j] for j in columns]
+        past += [softplus(neg[j]) for j in range(own, width) if kept[j]]
+    negative = (1 - past_share) * np.average(uniform, weights=weights)
+    negative += past_share * np.mean(past or [0])
+    settings = {"calibration": 1.5, "past_share": past_share, "correction": False, "temperature": 1}
+    assert loss(scores, mask, np.log(probability), **settings) == pytest.approx(
+        softmax / rows + 1.5 * (positive / rows + negative)
+    )
+
+
+def test_calibration_weighs_the_samplers_draws_as_uniform_ones():
+    settings = Settings(**PER_ROW, gamma=0.5, num_negatives=4, per_time=True)
+    sampler = SampledObjective(EVENTS, settings).samplers[0]
+    src, dst, t = (part.numpy() for part in (EVENTS.src, EVENTS.dst, EVENTS.t))
+    # An event of a source with a few past partners, which the sampler favours.
+    counts = [
+        len(set(dst[(src == u) & (t < now)]) - {v}) for u, v, now in zip(src, dst, t, strict=True)
+    ]
+    row, rng = counts.index(2), np.random.default_rng(0)
+    draws = [sampler.draw(src[[row]], dst[[row]], t[[row]], rng) for _ in range(1500)]
+    _, drawn, mask, log_prob, _ = map(np.concatenate, zip(*draws, strict=True))
+    partners = dst[(src == src[row]) & (t < t[row])]
+
+    def score(nodes):
+        return np.where(np.isin(nodes, partners), 3.0, -3.0)
+
+    scores = np.column_stack(
+        [np.full(len(drawn), 50.0), score(drawn)]
+    )  # The positive costs nothing.
+    uniform = np.mean([softplus(s) for s in score(np.setdiff1d(dst, dst[row]))])
+    assert np.mean([softplus(s) for s in score(drawn).flat]) > 1.2 * uniform
+    found = loss(scores, mask, log_prob, calibration=1.0, past_share=0.0)
+    assert found == pytest.approx(uniform, rel=0.05)
+
+
+def test_past_pairs_are_drawn_beside_the_sources_own_negatives():
+    settings = Settings(**PER_ROW, calibration=1.0, past_share=0.1)
+    _, sampler = SampledObjective(EVENTS, settings).samplers
+    src, dst, t = (part.numpy() for part in (EVENTS.src, EVENTS.dst, EVENTS.t))
+    neg_src, neg_dst, *_ = sampler.draw(src[-9:], dst[-9:], t[-9:], np.random.default_rng(0))
+    past = set(zip(src[t < t[-9]], dst[t < t[-9]], strict=True))
+    assert set(zip(neg_src.flat, neg_dst.flat, strict=True)) <= past
+    assert (neg_src != src[-9:, None]).any()
