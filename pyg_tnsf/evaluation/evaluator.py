@@ -2,12 +2,13 @@
 
 import heapq
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
+from pyg_tnsf.distributed import ALONE, Team
 from pyg_tnsf.evaluation.pairs import PairTask
 from pyg_tnsf.evaluation.ranking import RankingPlan, RankingTask
 from pyg_tnsf.evaluation.task import Split, Task
@@ -44,38 +45,54 @@ class Evaluator:
         if ranked := {split: plan for split, plan in plans.items() if plan}:
             self.tasks.append(RankingTask(log, ranked, visibility, is_new))
 
-    @torch.no_grad()
-    def run(self, streams: dict[str, Stream]) -> dict[str, dict[str, Any]]:
+    def run(self, streams: dict[str, Stream], team: Team = ALONE) -> dict[str, dict[str, Any]]:
         """The figures by scorer and split. The streams are on this evaluator's log."""
-        for stream in streams.values():
-            stream.model.eval()
-        needs = {stream.needs for stream in streams.values()}
-        step_size = next((s.step_size for s in streams.values() if s.model.has_memory), None)
-        lanes = [self._blocks(task, needs, step_size) for task in self.tasks]
-        blocks: Iterator[Block] = itertools.chain(*lanes)
-        if step_size:  # Memory moves only forward, so the tasks take turns at each step.
-            blocks = iter(
-                heapq.merge(*lanes, key=lambda b: next(iter(b[2].values())).visible // step_size)
-            )
-        for task, note, inputs in blocks:
-            for name, stream in streams.items():
-                scores = stream.score(inputs[stream.needs]).numpy(force=True)
-                if not np.isfinite(scores).all():
-                    raise FloatingPointError(f"{name} gave a score that is not finite")
-                task.record(name, note, scores)
+        answer(self.tasks, self.log, streams, team)
         return {
             name: {split.name: self._results(name, split) for split in self.splits}
             for name in streams
         }
 
-    def _blocks(self, task: Task, needs: set[Needs], step_size: int | None) -> Iterator[Block]:
-        lookups = {need: Lookup(self.log, need) for need in needs}
-        max_pairs = min(chunk_size(need, self.log.profile.msg_dim) for need in needs)
-        for queries, note in task.blocks(max_pairs, step_size):
-            yield task, note, {need: lookup(queries) for need, lookup in lookups.items()}
-
     def _results(self, scorer: str, split: Split) -> dict[str, Any]:
         return {k: v for task in self.tasks for k, v in task.results(scorer, split).items()}
+
+
+@torch.no_grad()
+def answer(tasks: Sequence[Task], log: Log, streams: dict[str, Stream], team: Team) -> None:
+    """Has each stream score each task's blocks. A team deals them out before their lookups."""
+    for stream in streams.values():
+        stream.model.eval()
+    needs = {stream.needs for stream in streams.values()}
+    step_size = next((s.step_size for s in streams.values() if s.model.has_memory), None)
+    max_pairs = min(chunk_size(need, log.profile.msg_dim) for need in needs)
+
+    def lane(task: Task) -> Iterator[Block]:
+        lookups = {need: Lookup(log, need) for need in needs}
+        own = itertools.islice(task.blocks(max_pairs, step_size), team.rank, None, team.size)
+        for queries, note in own:
+            yield task, note, {need: lookup(queries) for need, lookup in lookups.items()}
+
+    lanes = [lane(task) for task in tasks]
+    blocks: Iterator[Block] = itertools.chain(*lanes)
+    if step_size:  # Memory moves only forward, so the tasks take turns at each step.
+        blocks = iter(
+            heapq.merge(*lanes, key=lambda b: next(iter(b[2].values())).visible // step_size)
+        )
+    tallies = [tally for task in tasks for name in streams for tally in task.tallies(name)]
+    for tally in tallies:
+        tally.fill(0)
+    team.each(lambda: _record(blocks, streams))
+    for tally in tallies:
+        team.add_up(tally)
+
+
+def _record(blocks: Iterator[Block], streams: dict[str, Stream]) -> None:
+    for task, note, inputs in blocks:
+        for name, stream in streams.items():
+            scores = stream.score(inputs[stream.needs]).numpy(force=True)
+            if not np.isfinite(scores).all():
+                raise FloatingPointError(f"{name} gave a score that is not finite")
+            task.record(name, note, scores)
 
 
 def baseline_streams(log: Log) -> dict[str, Stream]:

@@ -51,6 +51,9 @@ class PairTask:
     def record(self, scorer: str, note: slice, scores: np.ndarray) -> None:
         self.scores[scorer][self.order[note]] = scores
 
+    def tallies(self, scorer: str) -> list[np.ndarray]:
+        return [self.scores[scorer]]
+
     def results(self, scorer: str, split: Split) -> dict[str, Any]:
         return {
             name: _by_kind(self.scores[scorer][rows], self.mask[rows])

@@ -47,7 +47,7 @@ class _Part:
         group[order] = np.r_[0, (np.diff(t[order]) != 0) | (np.diff(src[order]) != 0)].cumsum()
         self.true_dst = dst[order]
         self.true_range = group[order].searchsorted(group[self.e_id - tied.start, None] + [0, 1])
-        self.ranks: dict[str, np.ndarray] = defaultdict(lambda: np.ones(len(chosen)))
+        self.ahead: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(chosen)))
 
 
 class RankingTask:
@@ -75,13 +75,16 @@ class RankingTask:
         self, scorer: str, note: tuple[_Part, slice, np.ndarray], scores: np.ndarray
     ) -> None:
         part, rows, piece = note
-        part.ranks[scorer][rows] += _rivals_ahead(
+        part.ahead[scorer][rows] += _rivals_ahead(
             scores, piece, part.true_dst, part.true_range[rows]
         )
 
+    def tallies(self, scorer: str) -> list[np.ndarray]:
+        return [part.ahead[scorer] for part in self.parts.values()]
+
     def results(self, scorer: str, split: Split) -> dict[str, Any]:
         part = self.parts[split]
-        ranks = part.ranks.pop(scorer)  # The next run counts afresh.
+        ranks = 1 + part.ahead[scorer]
         ranking: dict[str, Any] = rank_summary(ranks) | {
             "candidates": len(part.candidates),
             "sampled_queries": len(ranks) < split.end - split.start,

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from pyg_tnsf.distributed import ALONE, Team
 from pyg_tnsf.evaluation.evaluator import Evaluator, baseline_streams
 from pyg_tnsf.evaluation.ranking import RankingPlan
 from pyg_tnsf.evaluation.task import Split
 from pyg_tnsf.models.stream import Stream
 
-_MODEL = "the model"
+MODEL = "the model"
 
 
 def evaluate(
@@ -19,6 +20,7 @@ def evaluate(
     visibility: str,
     rank_queries: int | str | None,
     rank_candidates: int,
+    team: Team = ALONE,
 ) -> dict[str, Any]:
     """The model on each split, and the baselines on the last."""
     plans: dict[Split, RankingPlan | None] = {}
@@ -26,10 +28,10 @@ def evaluate(
         budget = stream.model.ranking_budget // (1 if split is splits[-1] else 4)
         queries = split.end - split.start if isinstance(rank_queries, str) else rank_queries
         plans[split] = RankingPlan(budget, queries, rank_candidates)
-    streams = {_MODEL: stream, **baseline_streams(stream.log)}
-    figures = Evaluator(stream.log, plans, visibility, trained).run(streams)
+    streams = {MODEL: stream, **baseline_streams(stream.log)}
+    figures = Evaluator(stream.log, plans, visibility, trained).run(streams, team)
     last = splits[-1].name
-    return figures.pop(_MODEL) | {
+    return figures.pop(MODEL) | {
         "baselines": {name: by_split[last] for name, by_split in figures.items()},
         "baselines_split": last,
         "visibility": visibility,

@@ -28,6 +28,9 @@ class Task(Protocol):
 
     def record(self, scorer: str, note: Any, scores: np.ndarray) -> None: ...
 
+    def tallies(self, scorer: str) -> list[np.ndarray]:
+        """All that `record` writes to. They start at zero, so several processes' add up."""
+
     def results(self, scorer: str, split: Split) -> dict[str, Any]: ...
 
 
