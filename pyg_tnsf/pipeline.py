@@ -10,6 +10,7 @@ import torch
 
 from pyg_tnsf import storage
 from pyg_tnsf.data.read import read_events
+from pyg_tnsf.distributed import ALONE, Team
 from pyg_tnsf.evaluation.summary import evaluate
 from pyg_tnsf.models.base import LinkModel
 from pyg_tnsf.models.registry import DEFAULT_MODEL, create_model, model_name
@@ -29,6 +30,7 @@ def fit(
     checkpoint: storage.StrPath | None = None,
     resume: bool = False,
     progress: bool = True,
+    distributed: bool = True,
     **options: Any,
 ) -> Predictor:
     """Trains and evaluates a model, and returns a predictor that has observed the whole log.
@@ -40,10 +42,14 @@ def fit(
         checkpoint: A file to which the run is saved after each epoch.
         resume: Continue from `checkpoint`, to the result that the run would have had.
         progress: Show progress on standard error.
+        distributed: Share the run among the processes of `torch.distributed`'s default group, if
+            there is one. All must make the same call, and each gets the same predictor. The first
+            one's `checkpoint`, `resume` and `progress` count.
         **options: The fields of `Settings` (`epochs`, `seed`, `negatives`, `loss`, ...) and, with
             a model's name, that model's options.
     """
-    if resume and not (checkpoint and Path(checkpoint).is_file()):
+    team = Team.current() if distributed else ALONE
+    if team.first(lambda: resume and not (checkpoint and Path(checkpoint).is_file())):
         raise ValueError(f"there is no checkpoint to resume from (checkpoint={checkpoint})")
     model, given = check_options(model, options)
     events = read_events(events)
@@ -53,6 +59,9 @@ def fit(
         run = Run.prepare(events, model, given)
         settings, stream = run.settings, run.stream
         config = {"model": model_name(model), "model_options": model.options, **settings.describe()}
+        if team.size > 1:
+            shared = {name: config[name] for name in config if name not in ("prefetch", "device")}
+            team.require_same(shared | {"data": _fingerprint(run)})
         curves: list[dict[str, Any]] = []
         best_epoch, started = None, time.perf_counter()
         if list(model.parameters()):
@@ -61,7 +70,7 @@ def fit(
             }
             if checkpoint:
                 identity["data"] = _fingerprint(run)
-            trainer = run.trainer()
+            trainer = run.trainer(team)
             training.run(trainer, identity, checkpoint, resume, progress)
             curves, best_epoch = trainer.curves, trainer.best_epoch
             del trainer  # Its caches are as large as the evaluation's.
@@ -71,7 +80,7 @@ def fit(
 
     stream, trained = stream.on(stream.log), run.trained_nodes
     ranking = settings.rank_queries, settings.rank_candidates
-    figures = evaluate(stream, run.splits, trained, settings.visibility, *ranking)
+    figures = evaluate(stream, run.splits, trained, settings.visibility, *ranking, team)
     sizes = {"train": len(run.train), "test": 0} | {s.name: s.end - s.start for s in run.splits}
     metrics = (
         {"test": None}
@@ -82,7 +91,7 @@ def fit(
             "train_seconds": [epoch.pop("seconds") for epoch in curves],
             "fit_seconds": fit_seconds,
             "curves": curves,
-            "config": config | {"device": str(stream.device)},
+            "config": config | {"device": str(stream.device), "processes": team.size},
         }
     )
     return Predictor(stream, events.schema, events.t[-1].item(), trained, metrics)

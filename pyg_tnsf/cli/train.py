@@ -1,11 +1,14 @@
 """`pyg-tnsf train`: from a log to a folder with a predictor, its figures and a report."""
 
+import io
+from contextlib import redirect_stderr
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from pyg_tnsf.cli.files import CHECKPOINT, METRICS, PREDICTOR, REPORT
+from pyg_tnsf.cli.launch import joined
 from pyg_tnsf.cli.messages import printable, tell
 from pyg_tnsf.cli.options import TRAINING, Quiet, given, takes
 from pyg_tnsf.cli.reading import reads_events
@@ -33,6 +36,24 @@ def train(
     if out is None and (resume or overwrite):
         raise ValueError(f"--{'resume' if resume else 'overwrite'} needs the run's folder as --out")
     options = given(options, TRAINING)
+    with joined(options.get("device")) as rank:
+        if rank == 0:
+            _lead(read, out, resume, overwrite, quiet, options)
+        else:
+            _follow(read, options)
+
+
+def _follow(read: Any, options: dict[str, Any]) -> None:
+    """Takes a share of the work. The first process writes the files and does the talking."""
+    from pyg_tnsf.pipeline import fit
+
+    with redirect_stderr(io.StringIO()):
+        fit(read(), **options)
+
+
+def _lead(
+    read: Any, out: Path | None, resume: bool, overwrite: bool, quiet: bool, options: dict[str, Any]
+) -> None:
     name = Path(read.keywords["data"]).name.partition(".")[0] or "run"
     with claim(out, name, resume, overwrite) as folder:
         from pyg_tnsf.cli.results import print_results

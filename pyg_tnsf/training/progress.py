@@ -19,24 +19,38 @@ def run(
     """Trains until the trainer stops, then restores its best weights.
 
     `identity` is all that decides the result. A checkpoint resumes only a run with the same one.
+    In a team, only the first process reads, writes and prints.
     """
-    if checkpoint:
-        storage.destination(checkpoint)  # A bad path fails now, not an epoch later.
-    if resume and checkpoint:
-        saved = storage.load(checkpoint, "checkpoint")
-        if changed := [name for name in identity if saved["identity"].get(name) != identity[name]]:
-            raise ValueError(f"{checkpoint} is from a run with other {', '.join(changed)}")
-        trainer.load_state_dict(saved["trainer"])
-    console = Console(stderr=True, quiet=not show, highlight=False)
+
+    def save() -> None:
+        if checkpoint:
+            content = {"identity": identity, "trainer": trainer.state_dict()}
+            storage.save(checkpoint, "checkpoint", content)
+
+    team = trainer.team
+    if state := team.first(lambda: _starting_state(identity, checkpoint, resume)):
+        trainer.load_state_dict(state)
+    console = Console(stderr=True, quiet=not show or team.rank > 0, highlight=False)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         bar = progress.add_task("", total=len(trainer.batches))
         while not trainer.finished:
             title = f"epoch {len(trainer.curves) + 1}"
             progress.reset(bar, description=title)
             epoch = trainer.run_epoch(lambda: progress.advance(bar))
-            if checkpoint:
-                content = {"identity": identity, "trainer": trainer.state_dict()}
-                storage.save(checkpoint, "checkpoint", content)
+            team.first(save)
             figures = f"loss {epoch['loss']:.4f}  validation {100 * epoch['score']:.2f}"
             console.print(f"{title:<9} {figures}  {epoch['seconds']:.1f} s")
     trainer.restore_best()
+
+
+def _starting_state(
+    identity: dict[str, Any], checkpoint: storage.StrPath | None, resume: bool
+) -> dict[str, Any] | None:
+    if checkpoint:
+        storage.destination(checkpoint)  # A bad path fails now, not an epoch later.
+    if not (resume and checkpoint):
+        return None
+    saved = storage.load(checkpoint, "checkpoint")
+    if changed := [name for name in identity if saved["identity"].get(name) != identity[name]]:
+        raise ValueError(f"{checkpoint} is from a run with other {', '.join(changed)}")
+    return saved["trainer"]

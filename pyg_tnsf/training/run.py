@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from pyg_tnsf.data.temporal import TemporalData, split_points
+from pyg_tnsf.distributed import ALONE, Team
 from pyg_tnsf.evaluation.holdout import training_events
 from pyg_tnsf.evaluation.task import Split
 from pyg_tnsf.history.log import Log
@@ -51,8 +52,8 @@ class Run:
         stream = Stream(model.to(device), needs, log, settings.batch_size, device)
         return cls(settings, stream, log.select(used), splits)
 
-    def trainer(self) -> Trainer:
-        return Trainer(self.stream, self.train, self.splits[0], self.settings)
+    def trainer(self, team: Team = ALONE) -> Trainer:
+        return Trainer(self.stream, self.train, self.splits[0], self.settings, team)
 
     @property
     def trained_nodes(self) -> np.ndarray:

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from pyg_tnsf.data.temporal import TemporalData
+from pyg_tnsf.distributed import ALONE, GradientMean, Team
 from pyg_tnsf.evaluation.evaluator import Evaluator
 from pyg_tnsf.evaluation.negatives import KINDS
 from pyg_tnsf.evaluation.ranking import RankingPlan
@@ -20,6 +21,7 @@ from pyg_tnsf.loader.async_loader import AsyncLoader
 from pyg_tnsf.loader.nested import map_tensors
 from pyg_tnsf.loader.training import Batch, TrainingBatches
 from pyg_tnsf.models.stream import Stream
+from pyg_tnsf.nn.node_state import NodeState
 from pyg_tnsf.nn.optim import Adam
 from pyg_tnsf.training.curnm import CurNM
 from pyg_tnsf.training.objective import Objective, SampledObjective
@@ -34,8 +36,10 @@ _WARM_UP = 0.15
 class Trainer:
     """Trains a stream's model epoch by epoch, and keeps the weights that validate best."""
 
-    def __init__(self, stream: Stream, train: Log, val: Split, settings: Settings) -> None:
-        self.stream, self.model = stream, stream.model
+    def __init__(
+        self, stream: Stream, train: Log, val: Split, settings: Settings, team: Team = ALONE
+    ) -> None:
+        self.stream, self.model, self.team = stream, stream.model, team
         self.train_log, self.settings = train, settings
         data = TemporalData(*map(torch.from_numpy, (train.src, train.dst, train.t)))
         self.objective: Objective
@@ -43,16 +47,19 @@ class Trainer:
             self.objective = CurNM(stream.on(train), train, data).to(stream.device)
         else:
             self.objective = SampledObjective(data, settings)
-        samplers = self.objective.samplers
+        samplers, size = self.objective.samplers, settings.batch_size
         self.batches = TrainingBatches(
-            train, stream.needs, samplers, settings.batch_size, settings.seed, settings.shuffle
+            train, stream.needs, samplers, size, settings.seed, settings.shuffle, team
         )
+        self.objective.team = self.batches.row_team
+        self.average = GradientMean(team, self.model, self.objective)
         parameters = [*self.model.parameters(), *self.objective.parameters()]
         self.optimizer = Adam(parameters, lr=settings.lr, weight_decay=settings.weight_decay)
         plan = _EPOCH_RANKING if settings.stop_on == "all" else None
         self.validator = Evaluator(stream.log, {val: plan}, settings.visibility)
         self.curves: list[dict[str, Any]] = []
         self.best_weights: dict[str, Tensor] = {}
+        self._follow_first()
 
     @property
     def best_epoch(self) -> int:
@@ -80,7 +87,8 @@ class Trainer:
 
     def train(self, epoch: int, on_batch: Callable[[], None] = lambda: None) -> float:
         """One pass over the training events. Returns the mean loss."""
-        torch.manual_seed(int(np.random.default_rng([self.settings.seed, epoch]).integers(2**62)))
+        seed = int(np.random.default_rng([self.settings.seed, epoch]).integers(2**62))
+        torch.manual_seed(seed + self.team.rank)
         stream = self.stream.on(self.train_log)
         self.model.train()
         self.objective.start_epoch(epoch, self.settings.epochs)
@@ -90,8 +98,8 @@ class Trainer:
             loss = self.objective(stream, batch)
             self.optimizer.zero_grad()
             loss.backward()
+            total += self.average(loss.detach())
             self.optimizer.step()
-            total += loss.detach()
             if (
                 index % _CHECK_EVERY == 0 or index == len(self.batches) - 1
             ) and not total.isfinite():
@@ -101,12 +109,13 @@ class Trainer:
                 )
             on_batch()
         self.objective.end_epoch()
+        self._follow_first()
         return float(total) / len(self.batches)
 
     def validate(self) -> dict[str, float | None]:
         """AP under each kind of negative and, if it counts, MRR."""
         streams = {"the model": self.stream.on(self.stream.log)}
-        (figures,) = self.validator.run(streams)["the model"].values()
+        (figures,) = self.validator.run(streams, self.team)["the model"].values()
         measures = {kind: figures["transductive"][kind]["ap"] for kind in KINDS}
         return measures | ({"mrr": figures["ranking"]["mrr"]} if "ranking" in figures else {})
 
@@ -132,11 +141,18 @@ class Trainer:
         self.optimizer.load_state_dict(state["optimizer"])
         self.curves, self.best_weights = state["curves"], state["best_weights"]
 
+    def _follow_first(self) -> None:
+        """Aligns what gradients do not: first weights, running statistics, a sampler's cache."""
+        for module in (*self.model.modules(), *self.objective.modules()):
+            # Memory is rebuilt from the events.
+            buffers = [] if isinstance(module, NodeState) else module.buffers(recurse=False)
+            self.team.copy_first([*module.parameters(recurse=False), *buffers])
+
     def _loader(self, epoch: int) -> Iterable[Batch]:
         batches, device = self.batches.epoch(epoch), self.stream.device
         prefetch = self.settings.prefetch
         if prefetch is None:  # A worker helps only if it does not take a core from torch.
-            prefetch = device.type != "cpu" or (os.cpu_count() or 1) > torch.get_num_threads()
+            prefetch = device.type != "cpu" or _cores() > self.team.size * torch.get_num_threads()
         if prefetch:
             return AsyncLoader(batches, device)
         if device.type == "cpu":
@@ -148,3 +164,8 @@ class Trainer:
             cooled = max(progress - _WARM_UP, 0) / (1 - _WARM_UP)
             factor = min(progress / _WARM_UP, 1) * (1 + math.cos(math.pi * cooled)) / 2
             self.optimizer.param_groups[0]["lr"] = self.settings.lr * factor
+
+
+def _cores() -> int:
+    """How many this process may use, which is fewer than the machine's if it is pinned."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
