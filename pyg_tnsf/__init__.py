@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pyg_tnsf.nn.trajectory import TrajectoryMemory
     from pyg_tnsf.pipeline import fit
     from pyg_tnsf.serving.predictor import Predictor
+    from pyg_tnsf.tgb import fit_tgb, rank_lists
     from pyg_tnsf.transforms.base import Negatives, NegativeSampler
     from pyg_tnsf.transforms.hybrid import HybridNegativeSampler
 
@@ -37,6 +38,8 @@ _MODULES = {
     "TrajectoryMemory": "nn.trajectory",
     "read_events": "data.read",
     "fit": "pipeline",
+    "fit_tgb": "tgb",
+    "rank_lists": "tgb",
     "classify": "classification",
     "Predictor": "serving.predictor",
     "HistoryIndex": "history.index",
