@@ -22,13 +22,13 @@ NUM_RECENT = 3  # a source's latest distinct destinations, from which transition
 SMOOTHING = 0.2  # the weight of the newest event in a running mean
 
 # A node's record in one role goes on with these columns, and then its features.
-DEGREE, NOVELTY, COS, SIN, ROLE_WIDTH = range(RECORD_WIDTH, RECORD_WIDTH + 5)
+DEGREE, NOVELTY, PARTNER_SIZE, COS, SIN, ROLE_WIDTH = range(RECORD_WIDTH, RECORD_WIDTH + 6)
 # A pair's goes on with its ends' counts at its last event, and then that event's features.
 SRC_COUNT, DST_COUNT, PAIR_WIDTH = range(RECORD_WIDTH, RECORD_WIDTH + 3)
 # A transition's columns.
 TRANSITION_COUNT, TRANSITION_DECAYED, TRANSITION_LAST, TRANSITION_WIDTH = range(4)
 
-ROLE_NAMES = (*RECORD_NAMES, "degree", "novelty", "rhythm")
+ROLE_NAMES = (*RECORD_NAMES, "degree", "novelty", "partner_size", "rhythm")
 PAIR_NAMES = (
     *(f"pair_{name}" for name in RECORD_NAMES),
     *(f"reverse_{name}" for name in RECORD_NAMES),
@@ -74,6 +74,7 @@ class Events(NamedTuple):
     dst: np.ndarray
     t: np.ndarray
     features: np.ndarray
+    first: int
 
 
 @compiled
@@ -87,11 +88,15 @@ def absorb(state: State, events: Events, start: int, end: int) -> None:
         pair = add_pair(state.pair_cells, state.num_pairs, u, v)
         is_new = pairs[pair, COUNT] == 0
         cos, sin = np.cos(now * state.frequency), np.sin(now * state.frequency)
+        sizes_before = np.log1p(roles[2 * v + 1, COUNT]), np.log1p(roles[2 * u, COUNT])
         for role in (2 * u, 2 * v + 1):
-            add_event(roles, role, now, rates)
+            add_event(roles, role, now, events.first + e, rates)
             weight = max(SMOOTHING, 1 / roles[role, COUNT])
             roles[role, DEGREE] += is_new
             roles[role, NOVELTY] += weight * (is_new - roles[role, NOVELTY])
+            roles[role, PARTNER_SIZE] += weight * (
+                sizes_before[role & 1] - roles[role, PARTNER_SIZE]
+            )
             roles[role, COS] += cos
             roles[role, SIN] += sin
             for j in range(width):
@@ -99,7 +104,7 @@ def absorb(state: State, events: Events, start: int, end: int) -> None:
                     features[e, j] - roles[role, ROLE_WIDTH + j]
                 )
                 roles[role, ROLE_WIDTH + width + j] = features[e, j]
-        add_event(pairs, pair, now, rates)
+        add_event(pairs, pair, now, events.first + e, rates)
         pairs[pair, SRC_COUNT], pairs[pair, DST_COUNT] = (
             roles[2 * u, COUNT],
             roles[2 * v + 1, COUNT],
@@ -125,7 +130,7 @@ def absorb(state: State, events: Events, start: int, end: int) -> None:
 
 @compiled
 def _read_nodes(
-    state: State, node: np.ndarray, first: int, end: int, now: float, out: np.ndarray
+    state: State, node: np.ndarray, first: int, end: int, now: float, visible: int, out: np.ndarray
 ) -> None:
     roles, rates, flat = state.roles, state.rates, out.reshape(-1)
     half, blank = out.shape[1] // 2, len(state.num_partners) - 1
@@ -134,10 +139,11 @@ def _read_nodes(
         for side in range(2):
             role, at = 2 * min(node[i], blank) + side, (2 * i + side) * half
             if roles[role, COUNT]:
-                read_record(roles, role, now, rates, flat, at)
+                read_record(roles, role, now, visible, rates, flat, at)
                 flat[at + NUM_READINGS] = roles[role, DEGREE]
                 flat[at + NUM_READINGS + 1] = roles[role, NOVELTY]
-                flat[at + NUM_READINGS + 2] = (roles[role, COS] * cos + roles[role, SIN] * sin) / (
+                flat[at + NUM_READINGS + 2] = roles[role, PARTNER_SIZE]
+                flat[at + NUM_READINGS + 3] = (roles[role, COS] * cos + roles[role, SIN] * sin) / (
                     roles[role, COUNT] + 2
                 )
                 for j in range(half - _ROLE_READINGS):
@@ -169,12 +175,12 @@ def _read_pairs(state: State, queries: Queries, row: int, out: np.ndarray) -> No
 
         pair = find_pair(cells, v, u) if roles[2 * v, COUNT] else 0
         if pair:
-            read_record(pairs, pair, now, rates, flat, at + NUM_READINGS)
+            read_record(pairs, pair, now, queries.visible[row], rates, flat, at + NUM_READINGS)
         if not roles[2 * v + 1, COUNT]:
             continue
         pair = find_pair(cells, u, v)
         if pair:
-            read_record(pairs, pair, now, rates, flat, at)
+            read_record(pairs, pair, now, queries.visible[row], rates, flat, at)
             flat[at + _SINCE] = roles[2 * u, COUNT] - pairs[pair, SRC_COUNT]
             flat[at + _SINCE + 1] = roles[2 * v + 1, COUNT] - pairs[pair, DST_COUNT]
             for j in range(out.shape[2] - _PAIR_READINGS):
@@ -209,6 +215,8 @@ def sweep(
         end = first_node
         while end < len(nodes.row) and nodes.row[end] == row:
             end += 1
-        _read_nodes(state, nodes.node, first_node, end, queries.t[row], node_out)
+        _read_nodes(
+            state, nodes.node, first_node, end, queries.t[row], queries.visible[row], node_out
+        )
         _read_pairs(state, queries, row, pair_out)
         first_node = end

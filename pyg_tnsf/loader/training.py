@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_tnsf.distributed import ALONE, Team
 from pyg_tnsf.history.log import Log
 from pyg_tnsf.history.queries import Queries
 from pyg_tnsf.loader.inputs import Inputs, Needs, Nodes
@@ -23,9 +24,10 @@ class Batch(NamedTuple):
     """Rows of one positive, in column 0, and its K negatives."""
 
     queries: Queries
-    inputs: Inputs
+    inputs: Inputs  # of this process's own rows, where a team divides the batch
     mask: Tensor  # [B, K]
     log_prob: Tensor  # [B, K]
+    pos_log_prob: Tensor  # [B], under the first sampler
 
 
 class TrainingBatches:
@@ -33,6 +35,9 @@ class TrainingBatches:
 
     No batch spans two memory steps. A step that a long timestamp has stretched is cut into
     several batches, which all read the same memory.
+
+    A team divides each batch's rows. Shuffled batches depend on no state, so there each process
+    takes whole batches, and samples for those alone.
     """
 
     def __init__(
@@ -43,6 +48,7 @@ class TrainingBatches:
         batch_size: int,
         seed: int,
         shuffle: bool = False,
+        team: Team = ALONE,
     ) -> None:
         self.log, self.samplers, self.seed, self.shuffle = log, samplers, seed, shuffle
         self.lookup = Lookup(log, needs)
@@ -52,47 +58,53 @@ class TrainingBatches:
         for start, end in pairwise([0, *steps, len(log)]):
             count = max(round((end - start) / batch_size), 1)
             self.bounds += [start + (end - start) * (i + 1) // count for i in range(count)]
+        dealers, self.row_team = (team, ALONE) if shuffle else (ALONE, team)
+        # All processes take as many steps, so the last round is filled with the first batches.
+        total = len(self.bounds) - 1
+        self.indices = sorted((i + dealers.rank) % total for i in range(0, total, dealers.size))
 
     def __len__(self) -> int:
-        return len(self.bounds) - 1
+        return len(self.indices)
 
     def epoch(self, epoch: int) -> Iterator[Batch]:
         if self.shuffle:
             return self._shuffled(epoch)
-        return (self._prepare(epoch, range(index, index + 1)) for index in range(len(self)))
+        return (self._prepare(epoch, [index]) for index in self.indices)
 
     def _shuffled(self, epoch: int) -> Iterator[Batch]:
         """Looks up as many batches as the cache holds in time order, then deals out their rows."""
         width = self.lookup.needs.statistics.width if self.lookup.needs.statistics else 0
         columns = 1 + sum(sampler.num_negatives for sampler in self.samplers)
-        size = len(self.log) * columns * (4 * width + _BOOKKEEPING_BYTES)
+        count = np.diff(self.bounds)[self.indices].sum().item()
+        size = count * columns * (4 * width + _BOOKKEEPING_BYTES)
         blocks = min(-(-size // CACHE_BYTES), len(self))
         for first, end in pairwise(len(self) * i // blocks for i in range(blocks + 1)):
-            block = self._prepare(epoch, range(first, end))
-            order = np.random.default_rng([self.seed, epoch, first, 1]).permutation(len(block.mask))
+            block = self._prepare(epoch, self.indices[first:end])
+            rng = np.random.default_rng([self.seed, epoch, self.indices[first], 1])
+            order = rng.permutation(len(block.mask))
             for rows in map(torch.from_numpy, np.array_split(order, end - first)):
                 queries, inputs = block.queries.rows(rows.numpy()), _select(block.inputs, rows)
-                yield Batch(queries, inputs, block.mask[rows], block.log_prob[rows])
+                yield Batch(queries, inputs, *(part[rows] for part in block[2:]))
             del block  # Or two would be held at once.
 
-    def _prepare(self, epoch: int, indices: range) -> Batch:
+    def _prepare(self, epoch: int, indices: list[int]) -> Batch:
         drawn = [self._negatives(epoch, index) for index in indices]
-        neg_src, neg_dst, mask, log_prob = map(np.concatenate, zip(*drawn, strict=True))
-        events = slice(self.bounds[indices.start], self.bounds[indices.stop])
+        neg_src, neg_dst, *rest = map(np.concatenate, zip(*drawn, strict=True))
+        events = np.concatenate([np.arange(*self.bounds[i : i + 2]) for i in indices])
         src, dst = self.log.src[events, None], np.column_stack([self.log.dst[events], neg_dst])
         if (neg_src != src).any():
             src = np.column_stack([src, neg_src])
         queries = Queries(src, dst, self.log.t[events], self.visible[events])
-        return Batch(
-            queries, self.lookup(queries), torch.from_numpy(mask), torch.from_numpy(log_prob)
-        )
+        inputs = self.lookup(queries.rows(self.row_team.own_rows(len(events))))
+        return Batch(queries, inputs, *map(torch.from_numpy, rest))
 
     def _negatives(self, epoch: int, index: int) -> list[np.ndarray]:
         rng = np.random.default_rng([self.seed, epoch, index])
         events = slice(self.bounds[index], self.bounds[index + 1])
         src, dst, t = self.log.src[events], self.log.dst[events], self.log.t[events]
         drawn = [sampler.draw(src, dst, t, rng) for sampler in self.samplers]
-        return [np.hstack(parts) for parts in zip(*drawn, strict=True)]
+        *per_negative, pos_log_prob = zip(*drawn, strict=True)
+        return [*map(np.hstack, per_negative), pos_log_prob[0]]
 
 
 def _select(inputs: Inputs, rows: Tensor) -> Inputs:

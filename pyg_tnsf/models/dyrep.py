@@ -45,7 +45,7 @@ class _NeighborhoodMemory(RecurrentMemory):
     def __init__(self, model: DyRep, msg_dim: int, span: float) -> None:
         dim, time_dim = model.dim, model.time_dim
         context_dim = model.neighbors * (dim + 2)
-        super().__init__(dim, msg_dim, time_dim, span, torch.nn.RNNCell, context_dim)
+        super().__init__(dim, msg_dim, time_dim, span, gated=False, context_dim=context_dim)
         self.attention = TemporalAttention(dim, dim + time_dim, dim, model.heads)
 
     def context(self, step: Step, partner_end: Tensor) -> Tensor:

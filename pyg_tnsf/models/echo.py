@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
-from torch.nn import Linear
 
 from pyg_tnsf.history.echo import EchoStatistics
 from pyg_tnsf.history.profile import Profile
 from pyg_tnsf.loader.inputs import Needs, Nodes
 from pyg_tnsf.models.base import LinkModel
+from pyg_tnsf.nn.linear import Linear
 
 _NODE_FEATURE_DIM = 32
 

@@ -23,9 +23,7 @@ class JODIE(EmbeddingModel):
 
     def setup(self, profile: Profile) -> Needs:
         msg_dim = self.setup_shared(profile)
-        self.memory = RecurrentMemory(
-            self.dim, msg_dim, self.time_dim, profile.span, torch.nn.RNNCell
-        )
+        self.memory = RecurrentMemory(self.dim, msg_dim, self.time_dim, profile.span, gated=False)
         self.projection = torch.nn.Linear(1, self.dim)
         self.log_span = math.log1p(profile.span)
         return Needs(edge_features=self.edge_features)

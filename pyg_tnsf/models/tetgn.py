@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn import Linear
 
 from pyg_tnsf.history.profile import Profile
 from pyg_tnsf.loader.inputs import Needs, Nodes, Step
 from pyg_tnsf.models.tgn import TGN
+from pyg_tnsf.nn.linear import Linear
 from pyg_tnsf.nn.trajectory import TrajectoryMemory
 
 

@@ -2,7 +2,8 @@
 
 import torch
 from torch import Tensor
-from torch.nn import Linear
+
+from pyg_tnsf.nn.linear import Linear
 
 
 class LinkDecoder(torch.nn.Module):

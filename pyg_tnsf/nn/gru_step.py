@@ -5,16 +5,9 @@ from typing import Any
 import numba
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-# torch multiplies float32 matrices with MKL, which on AMD's AVX-512 processors takes twice as
-# long as the oneDNN that it also ships.
-_USE_ONEDNN = torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(
-    torch.ops.mkldnn, "_linear_pointwise"
-)
-# oneDNN compiles a kernel for each shape, so rows are padded to a multiple of this.
-_ROW_BLOCK = 32
+from pyg_tnsf.nn.linear import padded_count, product
 
 
 def gru_step(gru: torch.nn.GRUCell, z: Tensor, fixed: list[Tensor], t_enc: Tensor) -> Tensor:
@@ -44,7 +37,7 @@ class _Step(torch.autograd.Function):
     def forward(ctx: Any, *inputs: Tensor) -> Tensor:
         t_enc, w_ih, w_hh, b_ih, b_hh, z, *fixed = inputs
         count, width = z.shape
-        x = z.new_empty(count + -count % _ROW_BLOCK, w_ih.size(1))
+        x = z.new_empty(padded_count(count), w_ih.size(1))
         torch.cat([z, *fixed, t_enc], dim=1, out=x[:count])
         x[count:] = 0
 
@@ -52,8 +45,8 @@ class _Step(torch.autograd.Function):
         weight[: 2 * width, :width] += w_hh[: 2 * width]
         bias[: 2 * width] += b_hh[: 2 * width]
         padded_z = x[:, :width].contiguous()
-        gates = _linear(x, weight, bias)[:count]
-        recalled = _linear(padded_z, w_hh[2 * width :], b_hh[2 * width :])[:count]
+        gates = product(x, weight, bias)[:count]
+        recalled = product(padded_z, w_hh[2 * width :], b_hh[2 * width :])[:count]
         reset, keep = gates[:, : 2 * width].sigmoid_().chunk(2, dim=1)
         candidate = gates[:, 2 * width :].addcmul(reset, recalled).tanh_()
 
@@ -72,9 +65,11 @@ class _Step(torch.autograd.Function):
         operands = grad.contiguous(), padded_z, gates, recalled, candidate, d_gates, d_recalled
         _gate_gradients(*(operand.detach().numpy() for operand in operands))
 
-        d_t_enc = _linear(d_gates, w_ih[:, -t_enc.size(1) :].t().contiguous())[:count]
-        d_w_ih, d_b_ih = _linear(d_gates.t(), x.t()), d_gates.sum(0)
-        d_w_hh = torch.cat([d_w_ih[: 2 * width, :width], _linear(d_recalled.t(), padded_z.t())])
+        d_t_enc = None
+        if ctx.needs_input_grad[0]:
+            d_t_enc = product(d_gates, w_ih[:, -t_enc.size(1) :].t().contiguous())[:count]
+        d_w_ih, d_b_ih = product(d_gates.t(), x.t()), d_gates.sum(0)
+        d_w_hh = torch.cat([d_w_ih[: 2 * width, :width], product(d_recalled.t(), padded_z.t())])
         d_b_hh = torch.cat([d_b_ih[: 2 * width], d_recalled.sum(0)])
         return d_t_enc, d_w_ih, d_w_hh, d_b_ih, d_b_hh, *[None] * (len(inputs) - 5)
 
@@ -88,12 +83,6 @@ def _differentiable_gradients(
     wanted = [each for each, need in zip(inputs, needed, strict=True) if need]
     found = iter(torch.autograd.grad(out, wanted, grad, create_graph=True))
     return tuple(next(found) if need else None for need in needed)
-
-
-def _linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if _USE_ONEDNN and torch.backends.mkldnn.enabled:
-        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
-    return F.linear(x, weight, bias)
 
 
 @numba.njit(nogil=True, cache=True)

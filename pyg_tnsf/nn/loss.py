@@ -25,11 +25,18 @@ class SampledSoftmaxLoss(torch.nn.Module):
         self.shared, self.temperature, self.correction = shared, temperature, correction
 
     def forward(
-        self, pos: Tensor, neg: Tensor, mask: Tensor | None = None, log_prob: Tensor | None = None
+        self,
+        pos: Tensor,
+        neg: Tensor,
+        mask: Tensor | None = None,
+        log_prob: Tensor | None = None,
+        pos_log_prob: Tensor | None = None,
     ) -> Tensor:
         """Takes logits: `pos` is `[B]`, and `neg` is `[B, K]` or flat with a positive's K together.
 
-        `mask` (False drops a negative) and `log_prob` have one entry per negative.
+        `mask` (False drops a negative) and `log_prob` have one entry per negative. With
+        `pos_log_prob`, the correction covers the positives too. Without it, a few negatives
+        underestimate the rarely drawn candidates, which then rank too high.
         """
         pos = pos.reshape(-1) / self.temperature
         if len(pos) == 0:
@@ -45,7 +52,13 @@ class SampledSoftmaxLoss(torch.nn.Module):
         if self.correction:
             if log_prob is None:
                 raise ValueError("the correction needs log_prob, the sampler's neg_log_prob")
-            neg = neg - log_prob.reshape(neg.shape) - keep.sum(dim=1, keepdim=True).log()
+            neg = neg - log_prob.reshape(neg.shape)
+            if pos_log_prob is None:
+                neg = neg - keep.sum(dim=1, keepdim=True).log()
+            elif pos_log_prob.numel() == len(pos):  # The number of draws cancels out.
+                pos = pos - pos_log_prob.reshape(-1)
+            else:
+                raise ValueError(f"pos_log_prob has {pos_log_prob.numel()} entries, not {len(pos)}")
         # Not -inf, which gives NaN gradients in a row with no negative.
         neg = neg.masked_fill(~keep, torch.finfo(neg.dtype).min)
         return torch.nn.functional.softplus(neg.logsumexp(dim=1) - pos).mean()

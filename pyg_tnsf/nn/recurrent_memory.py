@@ -4,12 +4,14 @@ import torch
 from torch import Tensor
 
 from pyg_tnsf.loader.inputs import Step
+from pyg_tnsf.nn.gru_step import gru_step
+from pyg_tnsf.nn.linear import Linear
 from pyg_tnsf.nn.node_state import NodeState
 from pyg_tnsf.nn.time_code import TimeCode
 
 
 class RecurrentMemory(NodeState):
-    """A state per node, which a recurrent cell updates from the node's last event in each step.
+    """A state per node, which a GRU or a plain RNN updates from the node's last event in each step.
 
     It keeps the inputs of each node's latest update beside the result. Training repeats that
     update for the nodes being scored, which is how the cell gets its gradient; every other read
@@ -26,14 +28,14 @@ class RecurrentMemory(NodeState):
         msg_dim: int,
         time_dim: int,
         span: float,
-        cell: type[torch.nn.GRUCell | torch.nn.RNNCell] = torch.nn.GRUCell,
+        gated: bool = True,
         context_dim: int = 0,
     ) -> None:
         super().__init__()
         self.dim = dim
         self.time_code = TimeCode(time_dim, span)
-        # The node's own state reaches the cell as its hidden state, so the message omits it.
-        self.cell = cell(dim + msg_dim + time_dim, dim)
+        # A plain RNN is one layer over the message, which holds the node's own state already.
+        self.cell = (torch.nn.GRUCell if gated else Linear)(2 * dim + msg_dim + time_dim, dim)
         self.input_dims = [dim, dim, msg_dim, 1, context_dim]  # own, partner, msg, gap, context
         self.register_rows("state", 0, dim)
         self.register_rows("last_update", 0, dtype=torch.float64, fill=-torch.inf)
@@ -80,5 +82,7 @@ class RecurrentMemory(NodeState):
 
     def _updated(self, inputs: Tensor) -> Tensor:
         own, partner, msg, gap, context = inputs.split(self.input_dims, dim=1)
-        message = [self.heard(partner, context), msg, self.time_code(gap.squeeze(1))]
-        return self.cell(torch.cat(message, dim=1), own)
+        parts, time = [self.heard(partner, context), msg], self.time_code(gap.squeeze(1))
+        if isinstance(self.cell, torch.nn.GRUCell):
+            return gru_step(self.cell, own, parts, time)
+        return self.cell(torch.cat([own, *parts, time], dim=1)).tanh_()

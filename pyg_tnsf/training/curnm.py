@@ -23,6 +23,7 @@ from pyg_tnsf.transforms.base import Negatives
 from pyg_tnsf.transforms.hybrid import HybridNegativeSampler
 
 POOL, CACHED, RANDOM_SET = 8, 4, 8
+_CACHE_FROM = 0.5  # the kept share at and below which sources cache candidates
 _SCORE_EPOCHS = 5
 _SPREAD_PENALTY = 0.1
 
@@ -38,10 +39,10 @@ class _PoolSampler(HybridNegativeSampler):
     def sample(
         self, src: np.ndarray, dst: np.ndarray, t: np.ndarray, rng: np.random.Generator
     ) -> Negatives:
-        neg_src, neg_dst, mask, _ = super().sample(src, dst, t, rng).filled()
+        neg_src, neg_dst, mask, *_ = super().sample(src, dst, t, rng).filled()
         cached = self.cache[src]
         if (rows := cached[:, 0] >= 0).any():
-            _, fresh, fresh_mask, _ = self.refill.sample(src, dst, t, rng).filled()
+            _, fresh, fresh_mask, *_ = self.refill.sample(src, dst, t, rng).filled()
             neg_dst[rows] = np.hstack([cached, fresh])[rows]
             mask[rows] = np.hstack([cached != dst[:, None], fresh_mask])[rows]
         return Negatives(neg_src, neg_dst, mask)
@@ -100,6 +101,9 @@ class CurNM(Objective):
         improved = not earlier or ap > np.mean(earlier)
         self.kept_share = min(max(self.kept_share + (-0.03 if improved else 0.03), 0.1), 1.0)
         self.epoch_aps.append(ap)
+        if self.kept_share > _CACHE_FROM:  # Nothing would renew the cache, so it must not linger.
+            self.cache.fill_(-1)
+            self.cached_scores.fill_(torch.nan)
 
     def forward(self, stream: Stream, batch: Batch) -> Tensor:
         src, dst = stream.encode(batch.inputs)
@@ -107,11 +111,13 @@ class CurNM(Objective):
         def score(z: Tensor) -> Tensor:
             return stream.model.decode(src, z, batch.inputs.pairs[:, : z.size(1)])
 
-        pos, pool, random = score(dst).split([1, POOL, RANDOM_SET], dim=1)
+        scores, own = [score(dst)], batch.queries.rows(self.team.own_rows(len(batch.mask)))
+        relevant = self._relevant(src, dst[:, :1], dst[:, 1 : 1 + POOL], own)
+        scores += [score(relevant), score(dst[:, : 1 + POOL] - relevant)]
+        whole = self.team.all_rows(torch.cat(scores, dim=1), len(batch.mask))
+        widths = [1, POOL, RANDOM_SET, 1, POOL, 1, POOL]
+        pos, pool, random, r_pos, r_neg, i_pos, i_neg = whole.split(widths, dim=1)
         pool_mask, random_mask = batch.mask.split([POOL, RANDOM_SET], dim=1)
-        relevant = self._relevant(src, dst[:, :1], dst[:, 1 : 1 + POOL], batch.queries)
-        r_pos, r_neg = score(relevant).split([1, POOL], dim=1)
-        i_pos, i_neg = score(dst[:, : 1 + POOL] - relevant).split([1, POOL], dim=1)
 
         hardness = -self.weight * (r_pos - r_neg).abs() - (2 - self.weight) * (i_neg - i_pos).abs()
         hardness = hardness.detach().masked_fill(~pool_mask, -torch.inf)
@@ -123,7 +129,7 @@ class CurNM(Objective):
         order = order + softplus(r_neg - r_pos) + softplus(i_pos - i_neg)
 
         self.batch_aps.append(ap_and_auc(*(s[:, 0].numpy(force=True) for s in (pos, random)))[0])
-        if self.kept_share <= 0.5:
+        if self.kept_share <= _CACHE_FROM:
             self._cache(batch.queries, pool.detach(), pool_mask)
         easy = max(self.kept_share, 0.3)
         loss = softplus(-pos).mean() + easy * (softplus(random) * shares(random_mask)).sum()

@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from pyg_tnsf.data.temporal import TemporalData
+from pyg_tnsf.distributed import ALONE
 from pyg_tnsf.loader.training import Batch
 from pyg_tnsf.models.stream import Stream
 from pyg_tnsf.nn.loss import SampledSoftmaxLoss
@@ -22,6 +23,7 @@ class Objective(torch.nn.Module):
     def __init__(self, samplers: list[NegativeSampler]) -> None:
         super().__init__()
         self.samplers = samplers
+        self.team = ALONE  # the processes that divide a batch's rows
 
     def start_epoch(self, epoch: int, epochs: int) -> None:
         for sampler in self.samplers:
@@ -49,13 +51,13 @@ class SampledObjective(Objective):
         )
 
     def forward(self, stream: Stream, batch: Batch) -> Tensor:
-        scores = stream.score(batch.inputs)
+        scores = self.team.all_rows(stream.score(batch.inputs), len(batch.mask))
         settings, pos, neg, mask = self.settings, scores[:, 0], scores[:, 1:], batch.mask
         if settings.loss == "bce":
             return _cross_entropy(pos, neg, shares(mask))
         own = mask.size(1) - _PAST_PAIRS * settings.draws_past_pairs
         log_prob = batch.log_prob[:, :own]
-        loss = self.softmax(pos, neg[:, :own], mask[:, :own], log_prob)
+        loss = self.softmax(pos, neg[:, :own], mask[:, :own], log_prob, batch.pos_log_prob)
         if settings.calibration:
             # Weights of 1 / probability turn the sampler's draws into uniform ones.
             weight = shares(mask[:, :own] * (-log_prob).exp())

@@ -16,9 +16,10 @@ class Negatives(NamedTuple):
     dst: np.ndarray  # [B, K]
     mask: np.ndarray | None = None  # [B, K], False where no negative exists
     log_prob: np.ndarray | None = None  # [B, K], of the proposal
+    pos_log_prob: np.ndarray | None = None  # [B], of each positive, were it a candidate too
 
-    def filled(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The four parts, checked, with defaults for those that a sampler left out."""
+    def filled(self) -> tuple[np.ndarray, ...]:
+        """The five parts, checked, with defaults for those that a sampler left out."""
         src, dst = np.asarray(self.src, np.int64), np.asarray(self.dst, np.int64)
         mask = np.ones(dst.shape, bool) if self.mask is None else np.asarray(self.mask, bool)
         log_prob = np.zeros(dst.shape) if self.log_prob is None else np.asarray(self.log_prob)
@@ -26,14 +27,18 @@ class Negatives(NamedTuple):
             raise ValueError("a sampler's src, dst, mask and log_prob must all have shape [B, K]")
         if dst.size and min(src.min(), dst.min()) < 0:
             raise ValueError("a sampler returned a negative node id")
-        return src, dst, mask, log_prob.astype(np.float32, copy=False)
+        once = np.full(len(dst), -np.log(max(dst.shape[1], 1)))
+        pos_log_prob = once if self.pos_log_prob is None else np.asarray(self.pos_log_prob)
+        if pos_log_prob.shape != once.shape:
+            raise ValueError("a sampler's pos_log_prob must have shape [B]")
+        return src, dst, mask, log_prob.astype(np.float32), pos_log_prob.astype(np.float32)
 
 
 class NegativeSampler(BaseTransform):
     """A transform that adds negatives to a batch of events. A subclass writes `sample`.
 
     The batch gains `neg_src`, `neg_dst`, `neg_mask` and `neg_log_prob`, each flat with B·K
-    entries, a positive's K together. Its `n_id` covers them.
+    entries, a positive's K together, and `pos_log_prob`. Its `n_id` covers the negatives.
 
     Args:
         data: The events whose nodes and past the negatives come from.
@@ -61,7 +66,7 @@ class NegativeSampler(BaseTransform):
 
     def draw(
         self, src: np.ndarray, dst: np.ndarray, t: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, ...]:
         """What `sample` gives, checked and filled in."""
         parts = self.sample(src, dst, t, rng).filled()
         if len(parts[0]) != len(t):
@@ -71,8 +76,9 @@ class NegativeSampler(BaseTransform):
     def forward(self, batch: TemporalData) -> TemporalData:
         src, dst = batch.src.long().numpy(force=True), batch.dst.long().numpy(force=True)
         parts = self.draw(src, dst, batch.t.numpy(force=True), self.rng)
-        for name, part in zip(Negatives._fields, parts, strict=True):
-            batch[f"neg_{name}"] = torch.from_numpy(part.ravel()).to(batch.src.device)
+        names = "neg_src", "neg_dst", "neg_mask", "neg_log_prob", "pos_log_prob"
+        for name, part in zip(names, parts, strict=True):
+            batch[name] = torch.from_numpy(part.ravel()).to(batch.src.device)
         ids = np.sort(np.concatenate([src, dst, parts[0].ravel(), parts[1].ravel()]))
         batch.n_id = torch.from_numpy(ids).unique_consecutive().to(batch.src.device)
         return batch

@@ -27,7 +27,7 @@ class ENSSampler(HybridNegativeSampler):
     def sample(
         self, src: np.ndarray, dst: np.ndarray, t: np.ndarray, rng: np.random.Generator
     ) -> Negatives:
-        neg_src, neg_dst, mask, _ = super().sample(src, dst, t, rng).filled()
+        neg_src, neg_dst, mask, *_ = super().sample(src, dst, t, rng).filled()
         past = int(self.first_time.searchsorted(t.min())) if len(t) else 0
         count = round(self.hard_share * neg_dst.size)
         if past and count:

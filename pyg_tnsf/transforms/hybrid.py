@@ -90,7 +90,7 @@ class HybridNegativeSampler(NegativeSampler):
         else:
             bounds, starts = np.array([0, len(t)]), t.min(keepdims=True)
         size = math.prod(shape)
-        codes, log_prob = _draw(
+        codes, log_prob, pos_log_prob = _draw(
             self._pool,
             _ranks(self.pairs.sources, src),
             self.codes_of(src, dst),
@@ -109,6 +109,7 @@ class HybridNegativeSampler(NegativeSampler):
             np.where(mask, self.pairs.destinations[dst_rank], dst[:, None]),
             mask,
             log_prob.reshape(shape),
+            pos_log_prob,
         )
 
     def codes_of(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
@@ -165,8 +166,9 @@ def _draw(
     same_source: bool,
     noise: np.ndarray,
     phase: float,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Grid codes (-1 for none) and log probabilities, for the batches between `bounds`."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For the batches between `bounds`: grid codes (-1 for none), their log probabilities, and
+    those that the positives would have had."""
     count, width = len(src_rank), pool.num_destinations
     per_row = noise.shape[1] // count
     codes = np.full(noise.shape[1], -1, np.int64)
@@ -174,6 +176,7 @@ def _draw(
     own_places = np.empty(count, np.int64)
     for i in range(count):
         own_places[i] = _place(pool, own_codes[i])
+    pos_log_prob, pos_places = np.zeros(count, np.float32), own_places.copy()
     offset = int(phase * count)
 
     for batch in range(len(bounds) - 1):
@@ -202,6 +205,12 @@ def _draw(
             hard_share = min(rows * num_hard / count, past) / slots
             random_prob = (1 - hard_share) / grid
             hard_prob = random_prob + hard_share / max(past, 1)
+            for i in range(row, row + rows):
+                # Never zero: a positive is at hand even where no draw could have found it.
+                draws = max(slots * (1 - hard_share), 1) / grid
+                if past_start <= pos_places[i] < past_end:
+                    draws += min(rows * num_hard / count / (past + 1), 1)
+                pos_log_prob[i] = np.log(draws / slots)
             for i in range(slots):
                 if i < hard:  # Evenly spaced from a random start: distinct, and each as likely.
                     nth = (i * past + int(noise[0, first] * past)) // hard
@@ -216,4 +225,4 @@ def _draw(
                 log_prob[swap] = np.log(
                     hard_prob if past_start <= place < past_end else random_prob
                 )
-    return codes, log_prob
+    return codes, log_prob, pos_log_prob

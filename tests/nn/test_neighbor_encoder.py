@@ -7,6 +7,7 @@ from pyg_tnsf import Needs
 from pyg_tnsf.history.queries import Queries
 from pyg_tnsf.loader.lookup import Lookup
 from pyg_tnsf.nn.neighbor_encoder import NeighborEncoder
+from pyg_tnsf.nn.pooling import Around
 
 SIZE = 2
 
@@ -27,8 +28,9 @@ def test_layers_over_shared_rows_equal_plain_recursion(tiny_logs, make_log, data
         events = np.flatnonzero((t < now) & ((src == node) | (dst == node)))[::-1][:SIZE]
         for slot, e in enumerate(events):
             around[slot], gap[slot] = embed(src[e] + dst[e] - node, t[e], depth - 1), now - t[e]
-        parts, mask = [around[None], encoder.time_code(gap[None])], torch.arange(SIZE) < len(events)
-        return encoder.layers[depth - 1](own[None], parts, mask[None])[0]
+        slots, time = torch.arange(SIZE)[None], encoder.time_code(gap[None])
+        around = Around(around, slots, time, torch.empty(1, SIZE, 0), slots < len(events))
+        return encoder.layers[depth - 1](own[None], around)[0]
 
     times, asked = t[[len(t) // 2, -1]], np.array([[0, 1, 1], [0, 2, 6]])
     inputs = Lookup(log, Needs(SIZE, layers))(

@@ -25,7 +25,8 @@ def stepped():
             memory.update_state(SimpleNamespace(src=src, dst=dst, t=t, msg=msg))
             for node, (partner, event) in latest.items():
                 gap, last[node] = t[event] - last.get(node, t[event]), t[event]
-                message = torch.cat([before[partner], msg[event], memory.time_code(gap.float())])
+                time = memory.time_code(gap.float())
+                message = torch.cat([before[node], before[partner], msg[event], time])
                 state[node] = memory.cell(message[None], before[None, node])[0]
     return memory, state
 

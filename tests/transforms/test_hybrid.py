@@ -10,7 +10,7 @@ import torch_geometric.loader
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pyg_tnsf import HybridNegativeSampler, TemporalData
+from pyg_tnsf import HybridNegativeSampler, SampledSoftmaxLoss, TemporalData
 
 
 def data_of(*columns):
@@ -39,8 +39,9 @@ def test_negatives_come_from_the_right_pools(tiny_logs, data, gamma, count, same
     log = data_of(src[known], dst[known], t[known])
     sampler = HybridNegativeSampler(log, gamma, count, same_source, per_time)
     drawn = sampler.sample(src[batch], dst[batch], t[batch], np.random.default_rng(start))
-    assert {part.shape for part in drawn} == {(len(batch), count)}
+    assert {part.shape for part in drawn[:4]} == {(len(batch), count)}
     assert np.isfinite(drawn.log_prob).all()
+    assert np.isfinite(drawn.pos_log_prob).all()
 
     for group in [t[batch] == time for time in set(t[batch])] if per_time else [batch >= 0]:
         own = set(pairs_of(src[batch[group]], dst[batch[group]]))
@@ -80,12 +81,26 @@ def test_log_probabilities_are_the_frequencies_in_each_slot(gamma, same_source, 
     t = np.array([0, 0, 1, 1, 1, 1, 2, 2, 3])
     sampler = HybridNegativeSampler(data_of(src, dst, t), gamma, 3, same_source, per_time)
     rng, repeats = np.random.default_rng(0), 2500
-    draws = np.array([sampler.sample(src[6:], dst[6:], t[6:], rng) for _ in range(repeats)])
+    draws = np.array([sampler.sample(src[6:], dst[6:], t[6:], rng)[:4] for _ in range(repeats)])
     for row, slot in np.ndindex(3, 3):
         outcomes = Counter(map(tuple, draws[:, [0, 1, 3], row, slot]))
         assert sum(math.exp(log_prob) for *_, log_prob in outcomes) == pytest.approx(1, abs=1e-5)
         for (*_, log_prob), times in outcomes.items():
             assert times / repeats == pytest.approx(math.exp(log_prob), abs=0.035)
+
+
+def test_correcting_both_sides_recovers_the_true_odds_from_few_negatives():
+    # One source: half of its events go to two old partners, and half to 40 other nodes.
+    rng = np.random.default_rng(0)
+    dst = np.where(rng.random(4000) < 0.5, rng.integers(2, size=4000), rng.integers(2, 42, 4000))
+    log = data_of(np.r_[99, 99, np.full(40, 98)], np.arange(42), np.zeros(42, int))
+    sampler = HybridNegativeSampler(log, 0.5, 4, same_source=True, per_time=True)
+    drawn = sampler.sample(np.full(4000, 99), dst, 1 + np.arange(4000), rng)
+    criterion = SampledSoftmaxLoss(shared=False, correction=True)
+    pos, neg, *rest = map(torch.as_tensor, (dst < 2, drawn.dst < 2, *drawn[2:]))
+    odds = np.linspace(0, 6, 61)
+    best = odds[np.argmin([criterion(pos * s, neg * s, *rest) for s in odds])]
+    assert best == pytest.approx(math.log(20), abs=0.25)
 
 
 def test_a_log_of_one_pair_gives_a_mask():
