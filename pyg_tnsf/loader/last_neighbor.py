@@ -25,7 +25,6 @@ class LastNeighborLoader(tgn.LastNeighborLoader):
     def __init__(self, num_nodes: int, size: int, device: torch.device | str | None = None) -> None:
         if num_nodes < 0 or size < 0:
             raise ValueError(f"num_nodes and size must be at least 0, got {num_nodes} and {size}")
-        check_node_count(num_nodes)
         super().__init__(0, size, device)
         self._grow(num_nodes)
 
@@ -85,5 +84,6 @@ class LastNeighborLoader(tgn.LastNeighborLoader):
         self.e_id = e_id.to(self.e_id, copy=True)
 
     def _grow(self, num_nodes: int) -> None:
+        check_node_count(num_nodes, 2 * self.size * self.e_id.element_size())
         self.neighbors = grown(self.neighbors, num_nodes)
         self.e_id = grown(self.e_id, num_nodes, fill=-1)

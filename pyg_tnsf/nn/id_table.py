@@ -41,7 +41,7 @@ class IDTable(torch.nn.Module):
             raise ValueError(f"need num_nodes >= 0 and dim >= 1, not {num_nodes} and {dim}")
         if not -(2**63) <= seed < 2**63:
             raise ValueError(f"seed must fit in an int64, and {seed} does not")
-        check_node_count(num_nodes)
+        check_node_count(num_nodes, dim * torch.get_default_dtype().itemsize)
         self.sparse = sparse
         self.offset = torch.nn.Parameter(torch.zeros(num_nodes, dim))
         self.hidden = torch.nn.Linear(dim, dim)

@@ -1,5 +1,6 @@
 """Buffers with one row per node."""
 
+import math
 from typing import Any
 
 import torch
@@ -17,13 +18,12 @@ def grown(rows: Tensor, count: int, fill: float = 0) -> Tensor:
     known = len(rows)
     if count <= known:
         return rows
-    check_node_count(count)
-    shape = (count, *rows.shape[1:])
-    needed = count * rows.shape[1:].numel() * rows.element_size()
+    shape, row_bytes = (count, *rows.shape[1:]), rows.shape[1:].numel() * rows.element_size()
+    check_node_count(count, row_bytes)
     if (
         rows.is_contiguous()
         and not rows.storage_offset()
-        and needed <= rows.untyped_storage().nbytes()
+        and count * row_bytes <= rows.untyped_storage().nbytes()
     ):
         out = rows.new_empty(0).set_(rows.untyped_storage(), 0, shape, ())
     else:
@@ -43,16 +43,19 @@ class NodeState(torch.nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.fills: dict[str, float] = {}
+        self.row_bytes = 0
 
     def register_rows(
         self, name: str, *shape: int, dtype: torch.dtype = torch.float32, fill: float = 0
     ) -> None:
         """Adds a buffer of `shape`, nodes first, in which a node with no events holds `fill`."""
-        check_node_count(shape[0])
-        self.fills[name] = fill
+        row_bytes = self.row_bytes + math.prod(shape[1:]) * dtype.itemsize
+        check_node_count(shape[0], row_bytes)
+        self.fills[name], self.row_bytes = fill, row_bytes
         self.register_buffer(name, torch.full(shape, fill, dtype=dtype))
 
     def grow(self, num_nodes: int) -> None:
+        check_node_count(num_nodes, self.row_bytes)
         for name, fill in self.fills.items():
             if len(rows := getattr(self, name)) < num_nodes:
                 setattr(self, name, grown(rows, num_nodes, fill))

@@ -138,6 +138,7 @@ class TGNMemory(tgn.TGNMemory, NodeState):
     def grow(self, num_nodes: int) -> None:
         """Adds blank rows up to `num_nodes`."""
         if num_nodes > self.num_nodes:
+            check_node_count(num_nodes, self.row_bytes)
             self.memory = extended(self.memory, num_nodes)
             super().grow(num_nodes)
             self.mailbox.grow(num_nodes)
