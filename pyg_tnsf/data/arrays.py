@@ -38,6 +38,8 @@ def edge_features(path: Path, count: int, idx: pd.Series | None) -> np.ndarray:
         refuse(
             idx, (rows < 0) | (rows >= len(matrix)) | (rows % 1 != 0), f"is no row of {path.name}"
         )
+        if (np.diff(rows) == 1).all() and len(rows):  # A slice stays in the file.
+            return matrix[int(rows[0]) : int(rows[-1]) + 1]
         return matrix[rows.astype(np.int64)]
     # DGB pads row 0.
     if len(matrix) not in (count, count + 1):

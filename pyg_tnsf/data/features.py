@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pyg_tnsf.data.cells import as_array, as_column, factorize, holds_numbers, parse_numbers, refuse
+from pyg_tnsf.mapped import own_copy
 
 MAX_CATEGORIES = 64
 
@@ -173,7 +174,8 @@ def finite_matrix(values: np.ndarray, name: str) -> np.ndarray:
         raise ValueError(
             f"{name}, row {row}, column {column}: {values[row, column]} is not a finite float32"
         )
-    return np.require(values, np.float32, ["C", "W", "E"])
+    values = np.require(values, np.float32, ["C", "E"])
+    return values if values.flags.writeable else own_copy(values)
 
 
 def _float32s(column: pd.Series, decimal: str | None) -> np.ndarray:

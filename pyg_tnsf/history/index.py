@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pyg_tnsf.history.arrays import compiled, scramble, with_room
+from pyg_tnsf.history.feature_rows import FeatureRows
 from pyg_tnsf.limits import MAX_EVENTS, check_node_count
 
 START, SIZE, CAPACITY = range(3)
@@ -39,7 +40,7 @@ class HistoryIndex:
         self._src = np.empty(0, np.int64)
         self._dst = np.empty(0, np.int64)
         self._t = np.empty(0, np.float64)
-        self._msg = np.empty((0, msg_dim), np.float32)
+        self._msg = FeatureRows(msg_dim)
         # A node's events are one run of `_entries`, each 2 * e_id + (1 if it is the destination).
         self._runs = np.zeros((0, 3), np.int64)
         self._entries = np.empty(0, np.uint32)
@@ -63,7 +64,7 @@ class HistoryIndex:
 
     @property
     def msg(self) -> np.ndarray:
-        return self._msg[: self._length]
+        return self._msg.whole()
 
     def append(
         self, src: ArrayLike, dst: ArrayLike, t: ArrayLike, msg: ArrayLike | None = None
@@ -74,8 +75,12 @@ class HistoryIndex:
         msg = np.empty((t.size, 0), np.float32) if msg is None else np.asarray(msg, np.float32)
         if not src.shape == dst.shape == t.shape == (t.size,):
             raise ValueError("src, dst and t must be one-dimensional and of one length")
-        if msg.shape != (len(t), self._msg.shape[1]):
-            raise ValueError(f"msg has shape {msg.shape}, not {(len(t), self._msg.shape[1])}")
+        if msg.shape != (len(t), self._msg.width):
+            raise ValueError(f"msg has shape {msg.shape}, not {(len(t), self._msg.width)}")
+        self._append_events(src, dst, t)
+        self._msg.append(msg)
+
+    def _append_events(self, src: np.ndarray, dst: np.ndarray, t: np.ndarray) -> None:
         if len(t) == 0:
             return
         start, end = self._length, self._length + len(t)
@@ -89,9 +94,8 @@ class HistoryIndex:
         check_node_count(highest + 1)
 
         self._src, self._dst = with_room(self._src, end), with_room(self._dst, end)
-        self._t, self._msg = with_room(self._t, end), with_room(self._msg, end)
-        self._src[start:end], self._dst[start:end] = src, dst
-        self._t[start:end], self._msg[start:end] = t, msg
+        self._t = with_room(self._t, end)
+        self._src[start:end], self._dst[start:end], self._t[start:end] = src, dst, t
         self.num_nodes = max(self.num_nodes, highest + 1)
         self._length = end
 

@@ -39,7 +39,7 @@ class Log(HistoryIndex):
 
     def edge_features(self, e_id: np.ndarray) -> np.ndarray:
         """Standardised features, `[*e_id.shape, F]`, with zeros for -1."""
-        return _gather(self.msg, e_id, self._msg_moments)
+        return self._msg.standardized(e_id, self._msg_moments)
 
     def node_features(self, n_id: np.ndarray) -> np.ndarray:
         """Standardised features, `[*n_id.shape, F]`.
@@ -52,9 +52,10 @@ class Log(HistoryIndex):
         return features
 
     def select(self, e_id: np.ndarray) -> "Log":
-        """A log of only these events."""
+        """A log of only these events, given in ascending order. It shares their features."""
         log = Log(self.profile, self.x, self._keys[: self._num_keys])
-        log.append(self.src[e_id], self.dst[e_id], self.t[e_id], self.msg[e_id])
+        log._append_events(self.src[e_id], self.dst[e_id], self.t[e_id])
+        log._msg = self._msg.select(e_id)
         return log
 
 

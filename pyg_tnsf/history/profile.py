@@ -88,8 +88,13 @@ def _median_positive(gaps: np.ndarray, default: int | float = 1) -> int | float:
     return np.partition(gaps, len(gaps) // 2)[len(gaps) // 2].item() if len(gaps) else default
 
 
+def feature_sample(rows: np.ndarray) -> np.ndarray:
+    """The rows from which features are measured. A sample is its own sample."""
+    return rows[:: max(len(rows) // _FEATURE_SAMPLE, 1)]
+
+
 def _moments(rows: np.ndarray) -> tuple[list[float], list[float]]:
-    rows = rows[:: max(len(rows) // _FEATURE_SAMPLE, 1)]
+    rows = feature_sample(rows)
     mean, deviation = rows.mean(axis=0, dtype=np.float64), rows.std(axis=0, dtype=np.float64)
     # A column that never varies in training teaches nothing, so it is read as zero ever after.
     scale = np.divide(1, deviation, out=np.zeros_like(mean), where=np.ptp(rows, axis=0) > 0)
@@ -99,7 +104,7 @@ def _moments(rows: np.ndarray) -> tuple[list[float], list[float]]:
 def _principal_axes(rows: np.ndarray, mean: list[float], scale: list[float]) -> list[list[float]]:
     if rows.shape[1] <= _MAX_AXES:
         return np.eye(rows.shape[1]).tolist()
-    sample = np.arange(0, len(rows), max(len(rows) // _FEATURE_SAMPLE, 1))
+    sample = np.ascontiguousarray(feature_sample(np.arange(len(rows))))
     rows = standardized_rows(rows, sample, *np.array([mean, scale], np.float32))
     variance, axes = np.linalg.eigh(rows.T @ rows / len(rows))
     return (axes / np.sqrt(variance.clip(1))).T[: -_MAX_AXES - 1 : -1].tolist()

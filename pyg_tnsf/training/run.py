@@ -11,7 +11,7 @@ from pyg_tnsf.distributed import ALONE, Team
 from pyg_tnsf.evaluation.holdout import training_events
 from pyg_tnsf.evaluation.task import Split
 from pyg_tnsf.history.log import Log
-from pyg_tnsf.history.profile import Profile
+from pyg_tnsf.history.profile import Profile, feature_sample
 from pyg_tnsf.models.base import LinkModel
 from pyg_tnsf.models.stream import Stream
 from pyg_tnsf.training.settings import Settings, choose_device
@@ -40,8 +40,8 @@ class Run:
         )
         x = np.empty((len(events.schema.nodes), 0), np.float32)
         x = x if events.x is None else events.x.numpy(force=True).copy()
-        ticks = events.schema.ticks_per_second
-        profile = Profile.measure(src[used], dst[used], t[used], msg[used], x, ticks)
+        ticks, sample = events.schema.ticks_per_second, msg[feature_sample(used)]
+        profile = Profile.measure(src[used], dst[used], t[used], sample, x, ticks)
         log = Log(profile, x, events.schema.nodes.keys())
         log.append(src, dst, profile.clock(t), msg)
 

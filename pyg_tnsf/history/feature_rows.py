@@ -1,0 +1,56 @@
+"""Where a history keeps its events' features."""
+
+import numpy as np
+
+from pyg_tnsf.history.arrays import with_room
+from pyg_tnsf.history.profile import standardized_rows
+from pyg_tnsf.mapped import own_copy
+
+
+class FeatureRows:
+    """A row per event. The first block of rows is never written or moved, so it may stay in its
+    file and selections share it. Later rows are held in memory."""
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        self._block = self._later = np.empty((0, width), np.float32)
+        self._chosen: np.ndarray | None = None  # a selection's rows of the block
+        self._num_first = self._num_later = 0
+
+    def append(self, rows: np.ndarray) -> None:
+        if not self._num_first + self._num_later:
+            self._block, self._chosen, self._num_first = own_copy(rows), None, len(rows)
+            return
+        end = self._num_later + len(rows)
+        self._later = with_room(self._later, end)
+        self._later[self._num_later : end], self._num_later = rows, end
+
+    def select(self, e_id: np.ndarray) -> "FeatureRows":
+        """The rows of these events, which are in ascending order."""
+        first, later = np.split(e_id, [e_id.searchsorted(self._num_first)])
+        rows = FeatureRows(self.width)
+        rows._block, rows._num_first = self._block, len(first)
+        if self.width:
+            rows._chosen = first.copy() if self._chosen is None else self._chosen[first]
+        rows._later, rows._num_later = self._later[later - self._num_first], len(later)
+        return rows
+
+    def whole(self) -> np.ndarray:
+        """All rows, which is a copy unless they are just the first block."""
+        first = self._block[slice(self._num_first) if self._chosen is None else self._chosen]
+        return np.concatenate([first, self._later[: self._num_later]]) if self._num_later else first
+
+    def standardized(self, e_id: np.ndarray, moments: np.ndarray) -> np.ndarray:
+        """`[*e_id.shape, width]`, with zeros for -1."""
+        shape, index = (*e_id.shape, self.width), e_id.ravel()
+        if not self.width:
+            return np.empty(shape, np.float32)
+        first = index
+        if self._chosen is not None and self._num_first:
+            first = np.where(index < 0, -1, self._chosen.take(index, mode="clip"))
+        out = standardized_rows(self._block, first, moments[0], moments[1])
+        if self._num_later:
+            later = index >= self._num_first
+            index = index[later] - self._num_first
+            out[later] = standardized_rows(self._later, index, moments[0], moments[1])
+        return out.reshape(shape)
