@@ -10,6 +10,7 @@ import torch
 PAGES = {
     "docs/tutorial.md": ["len(untried) == 6", "set(untried.src) == {'c0', 'c2'}"],
     "docs/serving.md": [],
+    "docs/scale.md": [],
     "docs/extending.md": [
         "loaded.metrics['curves'][-1]['loss'] < loaded.metrics['curves'][0]['loss']"
     ],

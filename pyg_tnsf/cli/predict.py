@@ -29,6 +29,10 @@ Candidate = Annotated[
 ]
 Candidates = Annotated[Path | None, _option("--candidates", "FILE", "One id a line.", _TOP)]
 NewOnly = Annotated[bool, _option("--new-only", None, "Leave out links seen before.", _TOP)]
+Exact = Annotated[
+    bool | None,
+    _option("--exact/--shortlist", None, "By default, exact up to 25,000 destinations.", _TOP),
+]
 Pairs = Annotated[
     Path | None, _option("--pairs", "FILE", "Score these rows of src, dst and perhaps time.")
 ]
@@ -50,6 +54,7 @@ def predict(
     candidate: Candidate = None,
     candidates: Candidates = None,
     new_only: NewOnly = False,
+    exact: Exact = None,
     pairs: Pairs = None,
     at: At = None,
     out: Out = None,
@@ -68,6 +73,9 @@ def predict(
         raise ValueError("give sources for top-k or --pairs to score, not both")
     if not src:
         _refuse("--source or --sources", k=k, candidates=pool, new_only=new_only or None)
+        _refuse("--source or --sources", **{"exact" if exact else "shortlist": exact})
+    if pool and exact is False:
+        raise ValueError("given candidates are all scored, so --shortlist does not apply")
     if not events:
         _refuse("--events", save=save, **reading)
     if not (src or pairs):
@@ -91,7 +99,7 @@ def predict(
     if src:
         _warn_of_unseen(predictor, src, pool or [])
         count: dict[str, Any] = {} if k is None else {"k": k}
-        answer = predictor.top_k(src, at, candidates=pool, new_only=new_only, **count)
+        answer = predictor.top_k(src, at, candidates=pool, new_only=new_only, exact=exact, **count)
     elif pairs:
         answer = _scored_pairs(predictor, pairs, at)
     if save:  # Only now, so that a refused question changes nothing.

@@ -13,7 +13,8 @@ def with_room(rows: np.ndarray, count: int, fill: float = 0) -> np.ndarray:
     """`rows` if it has `count` rows already, else a longer copy padded with `fill`."""
     if count <= len(rows):
         return rows
-    shape = (max(count, len(rows) * 3 // 2), *rows.shape[1:])
+    # The first array has room to spare too, or a predictor's first event would copy its history.
+    shape = (count * 3 // 2, *rows.shape[1:])
     # Zeros cost no memory until they are written.
     out = np.full(shape, fill, rows.dtype) if fill else np.zeros(shape, rows.dtype)
     out[: len(rows)] = rows

@@ -33,12 +33,15 @@ class Lookup:
         if needs.neighbors:
             log.index_pending()
 
-    def catch_up(self) -> None:
-        """Takes in all of the log's events, ahead of the queries that will see them."""
-        if self.needs.neighbors:
-            self.log.index_pending()
+    @property
+    def position(self) -> int:
+        """A query that sees fewer events than this starts the statistics again."""
+        return self.tracker.position if self.tracker else 0
+
+    def seek(self, visible: int) -> None:
+        """Brings the statistics to this many events. At 0 they take no memory."""
         if self.tracker:
-            self.tracker.advance(len(self.log))
+            self.tracker.advance(visible)
 
     def __call__(self, queries: Queries, fresh_keys: np.ndarray | None = None) -> Inputs:
         queries = Queries(*map(np.ascontiguousarray, queries))

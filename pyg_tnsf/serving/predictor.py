@@ -14,11 +14,10 @@ from pyg_tnsf.evaluation.summary import evaluate
 from pyg_tnsf.evaluation.task import Split
 from pyg_tnsf.models.base import LinkModel
 from pyg_tnsf.models.stream import Stream
+from pyg_tnsf.serving.catalogue import EXACT_LIMIT
 from pyg_tnsf.serving.live import LiveStream
 from pyg_tnsf.serving.saving import pack_stream, unpack_stream
 from pyg_tnsf.training.settings import Settings, choose_device
-
-_TOP_K_SCORES = 1 << 20  # scores held at a time
 
 
 class Predictor:
@@ -89,7 +88,13 @@ class Predictor:
             return self._live.score(src, dst[:, None], t, self.schema.nodes.keys(fresh))[:, 0]
 
     def top_k(
-        self, src: Any, t: Any = None, k: int = 10, candidates: Any = None, new_only: bool = False
+        self,
+        src: Any,
+        t: Any = None,
+        k: int = 10,
+        candidates: Any = None,
+        new_only: bool = False,
+        exact: bool | None = None,
     ) -> pd.DataFrame:
         """The `k` likeliest destinations of each source: columns `src`, `rank`, `dst`, `score`.
 
@@ -97,31 +102,30 @@ class Predictor:
             t: By default, just after the latest observed event.
             candidates: The destinations to choose from; by default all that have been observed.
             new_only: Leave out those that the source has linked to before `t`.
+            exact: Whether to score every destination, or a shortlist drawn from the history. By
+                default a shortlist is used when there are more than 25,000 destinations.
         """
         if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
             raise ValueError(f"k must be a positive integer, not {k!r}")
+        if not (exact is None or isinstance(exact, bool | np.bool_)):
+            raise ValueError(f"exact must be True, False or None, not {exact!r}")
+        if candidates is not None and exact is not None and not exact:
+            raise ValueError("given candidates are all scored, so exact=False does not apply")
         with self._lock:
-            nodes, log = self.schema.nodes, self._live.log
-            src, pool, fresh = nodes.lookup(src, [] if candidates is None else candidates)
+            nodes, catalogue = self.schema.nodes, self._live.catalogue
+            src, given, fresh = nodes.lookup(src, [] if candidates is None else candidates)
             src, t = _same_length(src=src, t=self._query_times(t))
-            pool = self._live.destinations if candidates is None else np.unique(pool)
-            keys, found = nodes.keys(fresh), [(np.empty(0, np.int64),) * 3 + (np.empty(0),)]
-            height = max(_TOP_K_SCORES // max(len(pool), 1), 1)
-            for start in range(0, len(src) if len(pool) else 0, height):
-                sources, times = src[start : start + height], t[start : start + height]
-                grid = np.broadcast_to(pool, (len(sources), len(pool)))
-                rows = self._live.score(sources, grid, times, keys)
-                for source, time, scores in zip(sources, times, rows, strict=True):
-                    dst = pool
-                    if new_only:
-                        new = ~np.isin(pool, log.destinations_of(source, int(log.visible(time))))
-                        dst, scores = pool[new], scores[new]
-                    best = _best(scores, k)
-                    ranks = np.arange(1, len(best) + 1)
-                    found.append((np.full(len(best), source), ranks, dst[best], scores[best]))
-            src, rank, dst, score = map(np.concatenate, zip(*found, strict=True))
-            src, dst = nodes.decode(src, fresh), nodes.decode(dst, fresh)
-        return pd.DataFrame({"src": src, "rank": rank, "dst": dst, "score": score})
+            pool = None
+            if candidates is not None:
+                pool = np.unique(given)
+            elif exact or (exact is None and len(catalogue) <= EXACT_LIMIT):
+                pool = catalogue.destinations
+            found = self._live.top_k(src, t, int(k), pool, new_only, nodes.keys(fresh))
+            counts = np.array([len(dst) for dst, _ in found], np.int64)
+            dst, score = map(np.concatenate, zip((src[:0], t[:0]), *found, strict=True))
+            src, dst = nodes.decode(src.repeat(counts), fresh), nodes.decode(dst, fresh)
+        rank = np.arange(1, len(dst) + 1) - (counts.cumsum() - counts).repeat(counts)
+        return pd.DataFrame({"src": src, "rank": rank, "dst": dst, "score": score}, copy=False)
 
     def embed(self, node: Any, t: Any = None, side: str = "src") -> np.ndarray:
         """Node embeddings `[n, D]` at `t`. In a bipartite log, `side` says whose ids these are."""
@@ -228,10 +232,3 @@ def _same_length(**arrays: np.ndarray) -> list[np.ndarray]:
         raise ValueError(f"the arguments differ in length: {found}")
     length = lengths.pop() if lengths else 1
     return [array if len(array) == length else array.repeat(length) for array in arrays.values()]
-
-
-def _best(scores: np.ndarray, k: int) -> np.ndarray:
-    """The places of the `k` highest scores, highest first; ties go to the earlier place."""
-    floor = np.partition(scores, -k)[-k] if len(scores) > k else -np.inf
-    places = np.flatnonzero(scores >= floor)
-    return places[np.argsort(-scores[places], kind="stable")[:k]]

@@ -35,6 +35,17 @@ def test_top_k(cli, trained, predictor):
     assert not result.stderr
 
 
+@pytest.mark.parametrize("flag", ["exact", "shortlist"])
+def test_top_k_by_either_method(predict, predictor, flag, monkeypatch):
+    monkeypatch.setattr("pyg_tnsf.serving.catalogue._PLACES", (1, 1, 1))
+    monkeypatch.setattr("pyg_tnsf.serving.catalogue._LATEST_EVENTS", 1)
+    monkeypatch.setattr("pyg_tnsf.serving.catalogue._SPREAD_EVENTS", 1)
+    monkeypatch.setattr("pyg_tnsf.serving.predictor.EXACT_LIMIT", 0 if flag == "exact" else 10**6)
+    expected = predictor.top_k("nobody", exact=flag == "exact")
+    assert not expected.equals(predictor.top_k("nobody"))
+    assert_same(predict(f"--source nobody --{flag}").stdout, expected)
+
+
 def test_top_k_with_every_option(predict, predictor):
     pool = predictor.top_k("u0", k=100).dst.tolist()[::2]
     Path("sources").write_bytes(b"\xef\xbb\xbfu2\r\n\r\nnobody\r\n")
@@ -119,6 +130,9 @@ def test_integer_ids_and_an_empty_answer(cli):
         ("--source u0 --pairs empty", "not both"),
         ("--pairs empty --k 3", "--k applies only with --source"),
         ("--pairs empty --new-only", "--new-only applies only"),
+        ("--pairs empty --exact", "--exact applies only"),
+        ("--pairs empty --shortlist", "--shortlist applies only"),
+        ("--source u0 --candidate a --shortlist", "--shortlist does not apply"),
         ("--source u0 --save copy", "--save applies only with --events"),
         ("--source u0 --timezone UTC", "--timezone applies only with --events"),
         ("--events empty --save copy --out top.csv", "--out applies only"),

@@ -9,7 +9,7 @@ import torch
 from pyg_tnsf import Predictor, fit, read_events
 from pyg_tnsf.data.generate import generate_events
 from pyg_tnsf.models.baselines import EdgeBank
-from pyg_tnsf.serving import predictor as predictor_module
+from pyg_tnsf.serving import live
 
 GENERATED = generate_events(500, 45, bipartite=True)
 # Users and items are numbered alike, so only their sides tell them apart.
@@ -149,7 +149,7 @@ def test_a_bad_question_is_refused_with_its_cause(predictor, ask, message):
 @pytest.mark.parametrize("new_only", [False, True])
 @pytest.mark.parametrize("k", [2, 1000])
 def test_top_k_matches_brute_force(predictor, candidates, new_only, k, monkeypatch):
-    monkeypatch.setattr(predictor_module, "_TOP_K_SCORES", 2 * len(ITEMS))
+    monkeypatch.setattr(live, "_TOP_K_SCORES", 2 * len(ITEMS))
     predictor.observe("fresh", "000", LAST, [1.0])  # New at LAST, and no longer after it.
     seen = pd.concat([HEAD, pd.DataFrame({"src": ["fresh"], "dst": "000", "t": LAST})])
     users, times = ["002", "new user", "fresh", "000", "fresh"], LAST + np.array([7, 0, 0, 0, 1])
@@ -267,5 +267,5 @@ def test_loading_imports_no_model_and_takes_no_wrong_one(saved, tmp_path):
     fitted(OwnRule()).save(tmp_path / "own")
     with pytest.raises(ValueError, match=r"OwnRule, which is not built in.*model="):
         Predictor.load(tmp_path / "own")
-    with pytest.raises(ValueError, match="does not fit this model"):
+    with pytest.raises(ValueError, match="has the options"):
         Predictor.load(saved, model=OwnRule())
