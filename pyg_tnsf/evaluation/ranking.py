@@ -29,14 +29,14 @@ class _Part:
     """One split's queries and candidates."""
 
     def __init__(self, log: Log, split: Split, plan: RankingPlan, visibility: str) -> None:
-        pairs = DistinctPairs(log.src[: split.end], log.dst[: split.end])
-        self.num_destinations = len(pairs.destinations)
-        self.candidates = pairs.destinations[_sample(self.num_destinations, plan.candidates)]
+        destinations = np.flatnonzero(np.bincount(log.dst[: split.end]))
+        self.num_destinations = len(destinations)
+        self.candidates = destinations[_sample(self.num_destinations, plan.candidates)]
         events = np.arange(split.start, split.end)
         count = plan.queries or max(plan.budget // len(self.candidates), MIN_QUERIES)
         chosen = _sample(len(events), count)
         self.e_id, self.visible = events[chosen], visible_events(log, events, visibility)[chosen]
-        self.repeats = log.t[pairs.first_event[pairs.of_event[self.e_id]]] < log.t[self.e_id]
+        self.repeats = _repeats(log, self.e_id)
 
         # A query's rivals exclude every destination that its source has at that very time, even
         # where the split begins inside a timestamp.
@@ -98,6 +98,14 @@ class RankingTask:
             for name, chosen in groups.items()
         }
         return {"ranking": ranking, "breakdown": breakdown}
+
+
+def _repeats(log: Log, e_id: np.ndarray) -> np.ndarray:
+    """Whether each event's pair has an earlier time. Only these sources' events are sorted."""
+    own = np.flatnonzero(np.isin(log.src, log.src[e_id]))
+    pairs = DistinctPairs(log.src[own], log.dst[own])
+    first = own[pairs.first_event[pairs.of_event[own.searchsorted(e_id)]]]
+    return log.t[first] < log.t[e_id]
 
 
 def _sample(total: int, count: int) -> np.ndarray:

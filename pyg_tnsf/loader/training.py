@@ -68,8 +68,10 @@ class TrainingBatches:
 
     def epoch(self, epoch: int) -> Iterator[Batch]:
         if self.shuffle:
-            return self._shuffled(epoch)
-        return (self._prepare(epoch, [index]) for index in self.indices)
+            yield from self._shuffled(epoch)
+        else:
+            yield from (self._prepare(epoch, [index]) for index in self.indices)
+        self.lookup.seek(0)  # Validation's statistics need the room.
 
     def _shuffled(self, epoch: int) -> Iterator[Batch]:
         """Looks up as many batches as the cache holds in time order, then deals out their rows."""
