@@ -1,61 +1,48 @@
-"""Times `examples/drop_in_tgn.py` on PyG's classes and on ours, side by side.
+"""`examples/drop_in_tgn.py` on PyG's classes and on ours."""
 
-python benchmarks/drop_in.py DATA_FOLDER [--batches 100] [--repeats 3] [--cpu-time]
-"""
-
-import argparse
-import statistics
-import time
-from collections.abc import Iterator
-from pathlib import Path
+from functools import partial
 
 import torch
-from pyg_epoch import epoch_seconds
+from logs import label, load
+from pyg_epoch import epoch_samples
+from turns import Options, Report, Rows, take_turns
 
-from pyg_tnsf import TemporalData, read_events
-
-MILLION = 1_000_000
-
-
-def cases(events: TemporalData) -> Iterator[tuple[str, TemporalData, dict]]:
-    src, dst, t = events.src, events.dst, events.t
-    plain = TemporalData(src, dst, t)
-    yield "Wikipedia", plain, {}
-    yield "172 random features", TemporalData(src, dst, t, torch.randn(len(t), 172)), {}
-
-    yield "Wikipedia in a table of a million nodes", plain, {"num_nodes": MILLION}
-    yield "The same, then `eval()`", plain, {"num_nodes": MILLION, "then_eval": True}
-
-    users, items = (torch.randint(MILLION // 2, t.shape) for _ in range(2))
-    uniform = TemporalData(users, MILLION // 2 + items, t)
-    yield "Generated uniform events, a million nodes", uniform, {"num_nodes": MILLION}
+from pyg_tnsf import TemporalData
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Time the import swap.")
-    parser.add_argument("folder", type=Path, help="holds wikipedia.csv")
-    parser.add_argument("--batches", type=int, help="time this many and scale up (default: all)")
-    parser.add_argument("--repeats", type=int, default=1, help="report the median of this many")
-    parser.add_argument("--cpu-time", action="store_true", help="process time, not wall time")
-    parser.add_argument("--device", default="cpu")
-    args = parser.parse_args()
-
-    torch.manual_seed(0)
-    events, _, _ = read_events(args.folder / "wikipedia.csv").train_val_test_split()
-    timing = {"batches": args.batches}
-    timing["clock"] = time.process_time if args.cpu_time else time.perf_counter
-    print(f"{len(events):,} events on {args.device}, {torch.get_num_threads()} threads\n")
-    print("| Training epoch | PyG (s) | Imports swapped (s) | Speed-up |\n|---|---|---|---|")
-    for name, data, options in cases(events):
-        data = data.to(args.device)
-        # The two sides take turns, so that a drift in the machine's speed hits both.
-        runs = [
-            [epoch_seconds(data, pyg=pyg, **timing, **options) for pyg in (True, False)]
-            for _ in range(args.repeats)
-        ]
-        theirs, ours = map(statistics.median, zip(*runs, strict=True))
-        print(f"| {name} | {theirs:.1f} | {ours:.1f} | {theirs / ours:.2f}× |", flush=True)
+def drop_in(options: Options, log: str) -> Rows:
+    """One training epoch of a PyG script, before and after its imports are swapped."""
+    yield _compare(options, log, label(log))
 
 
-if __name__ == "__main__":
-    main()
+def drop_in_large(options: Options, log: str) -> Rows:
+    """The import swap with many nodes. The last row draws both ends of each event uniformly."""
+    size = 2000 if options.quick else 1_000_000
+    title = f"{label(log)}, in a table of {size:,} nodes"
+    yield _compare(options, log, title, num_nodes=size)
+    yield _compare(options, log, "the same, then `eval()`", num_nodes=size, then_eval=True)
+    yield _compare(options, log, f"generated: uniform over {size:,} nodes", size, num_nodes=size)
+
+
+def _compare(options: Options, log: str, title: str, spread: int = 0, **script: int) -> dict:
+    def side(pyg: bool, report: Report) -> None:
+        events = load(log, options).train_val_test_split()[0]
+        if spread:
+            users, items = torch.randint(spread // 2, (2, len(events)))
+            events = TemporalData(users, spread // 2 + items, events.t)
+        # PyG's eval() visits every node, and takes many seconds.
+        rounds = 1 if script.get("then_eval") else options.rounds
+        for estimate in epoch_samples(
+            events, pyg=pyg, batches=options.batches, rounds=rounds, **script
+        ):
+            report(estimate)
+
+    theirs, ours = take_turns({"PyG": partial(side, True), "ours": partial(side, False)}).values()
+    return {
+        "Log": title,
+        "PyG (s)": theirs.median,
+        "Imports swapped (s)": ours.median,
+        "Speed-up": theirs.over(ours),
+        "PyG's peak (MB)": theirs.peak_mb,
+        "Our peak (MB)": ours.peak_mb,
+    }

@@ -6,7 +6,7 @@ It is one training epoch of `examples/drop_in_tgn.py` on PyG's own classes: a 10
 
 import runpy
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -34,22 +34,24 @@ def load_script(pyg: bool) -> dict:
     return script
 
 
-def epoch_seconds(
+def epoch_samples(
     data: torch_geometric.data.TemporalData,
     *,
     pyg: bool,
     batches: int | None = None,
+    rounds: int = 1,
     num_nodes: int | None = None,
     then_eval: bool = False,
     clock: Callable[[], float] = time.perf_counter,
-) -> float:
-    """Seconds for one training epoch of the example over `data`, on the device of `data`.
+) -> Iterator[float]:
+    """Estimates of the seconds in one training epoch of the example, on the device of `data`.
 
     Args:
         data: The training events. Without `msg`, each gets one zero feature. Nodes are
             renumbered with the destinations last, as in PyG's data sets.
         pyg: Whether the script imports PyG's classes or ours.
         batches: Time only this many batches from mid-stream, and scale up to the epoch.
+        rounds: How many estimates to give, each from the batches that follow the last one's.
         num_nodes: Rows of memory, by default as many as `data` needs.
         then_eval: Also time the `model.eval()` that precedes validation. Not part of the unit.
         clock: `time.process_time` is steadier on a busy machine, and fair on one thread.
@@ -59,7 +61,8 @@ def epoch_seconds(
     script = load_script(pyg)
     data = script["as_pyg_expects"](data)
     loader = script["random_negative_loader"](data)
-    timed = min(batches or len(loader), len(loader))
+    rounds = min(rounds, len(loader))
+    timed = min(batches or len(loader), len(loader) // rounds)
 
     with torch.random.fork_rng():
         torch.manual_seed(0)
@@ -73,19 +76,26 @@ def epoch_seconds(
 
         stream = iter(loader)
         with torch.no_grad():
-            for batch in islice(stream, (len(loader) - timed) // 2):
+            for batch in islice(stream, (len(loader) - rounds * timed) // 2):
                 model.observe(batch)
-        start = clock()
-        script["train"](model, optimizer, islice(stream, timed))
-        train_seconds = (clock() - start) * len(loader) / timed
+        for _ in range(rounds):
+            start = clock()
+            script["train"](model, optimizer, islice(stream, timed))
+            train_seconds = (clock() - start) * len(loader) / timed
 
-    start = clock()
-    if then_eval:
-        with torch.no_grad():
-            model.eval()
-    return reset_seconds + train_seconds + clock() - start
+            start = clock()
+            if then_eval:
+                with torch.no_grad():
+                    model.eval()
+            yield reset_seconds + train_seconds + clock() - start
+
+
+def epoch_seconds(data: torch_geometric.data.TemporalData, **options) -> float:
+    """One estimate. Options are those of `epoch_samples`."""
+    (estimate,) = epoch_samples(data, **options)
+    return estimate
 
 
 def pyg_epoch_seconds(data: torch_geometric.data.TemporalData, **options) -> float:
-    """Seconds in one PyG epoch on the training events `data`. Options are `epoch_seconds`'s."""
+    """Seconds in one PyG epoch on the training events `data`."""
     return epoch_seconds(data, pyg=True, **options)

@@ -1,0 +1,70 @@
+"""The logs that the benchmarks run on, and a model made ready for one."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from turns import Options
+
+from pyg_tnsf import Predictor, TemporalData, read_events
+from pyg_tnsf.data.generate import generate_events
+from pyg_tnsf.pipeline import check_options
+from pyg_tnsf.training.run import Run
+
+FILES = {
+    "wikipedia": "wikipedia.csv",
+    "wikipedia-172": "wikipedia.csv",
+    "mathoverflow": "sx-mathoverflow.txt.gz",
+}
+# Events, nodes and edge features.
+GENERATED = {
+    "tiny": (1500, 100, 0),
+    "hubs": (30_000, 3000, 0),
+    "ties": (30_000, 3000, 0),
+    "features": (30_000, 3000, 172),
+    "wikipedia-shape": (157_474, 9227, 0),
+    "reddit-shape": (672_447, 10_984, 172),
+    "mooc-shape": (411_749, 7144, 4),
+    "lastfm-shape": (1_293_103, 1980, 2),
+}
+
+
+def label(name: str) -> str:
+    if name in GENERATED:
+        return f"generated: {name}"
+    return name.replace("-172", ", 172 random features")
+
+
+def load(name: str, options: Options) -> TemporalData:
+    rng = np.random.default_rng(0)
+    if name in FILES:
+        events = read_events(options.data / FILES[name])
+        if name.endswith("-172"):
+            events.msg = torch.from_numpy(rng.standard_normal((len(events), 172), np.float32))
+        return read_events(events)
+    count, nodes, width = GENERATED[name]
+    events = generate_events(count, nodes, bipartite=True, num_features=width)
+    if name == "hubs":  # One source has a third of the events, and one destination half.
+        events.src[rng.random(count) < 1 / 3] = int(events.src[0])
+        events.dst[rng.random(count) < 1 / 2] = int(events.dst[0])
+    if name == "ties":  # 2,000 events at each time.
+        events.t = torch.arange(count) // 2000
+    return read_events(events)
+
+
+def prepared(events: TemporalData, model: str, **settings: Any) -> Run:
+    return Run.prepare(read_events(events), *check_options(model, {"device": "cpu"} | settings))
+
+
+def untrained_predictor(events: TemporalData, model: str) -> Predictor:
+    """It answers as fast as a trained one, since no cost depends on the weights."""
+    events = read_events(events)
+    run = prepared(events, model)
+    metrics = {"config": {"model": model}}
+    return Predictor(run.stream, events.schema, events.t[-1].item(), run.trained_nodes, metrics)
+
+
+def user_columns(events: TemporalData, rows: slice) -> list[np.ndarray]:
+    """Some events as the arguments of `observe`."""
+    ends = [events.schema.nodes.decode(end[rows]) for end in (events.src, events.dst)]
+    return [*ends, *(part[rows].numpy() for part in (events.t, events.msg) if part is not None)]
