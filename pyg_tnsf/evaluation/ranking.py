@@ -14,7 +14,7 @@ from pyg_tnsf.history.log import Log
 from pyg_tnsf.history.queries import Queries
 
 MAX_CANDIDATES = 25_000
-MIN_QUERIES = 500
+MIN_QUERIES = 100
 
 
 class RankingPlan(NamedTuple):

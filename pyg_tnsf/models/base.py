@@ -41,6 +41,10 @@ class LinkModel(torch.nn.Module, ABC):
     def decode(self, src: Any, dst: Any, pairs: Tensor) -> Tensor:
         """Logits `[Q, C]`, from encodings `[Q, 1 or C, ...]` and `[Q, C, ...]`."""
 
+    def calibrate(self, src: Any, logits: Tensor) -> Tensor:
+        """Makes different sources' logits comparable. It must keep each source's own order."""
+        return logits
+
     def embed(self, nodes: Nodes) -> Tensor:
         """Node embeddings `[M, D]`. A model whose encoding is a bundle overrides this."""
         return self.encode(nodes)
@@ -59,7 +63,8 @@ class LinkModel(torch.nn.Module, ABC):
         return _rows(encoded, inputs.src), _rows(encoded, inputs.dst)
 
     def forward(self, inputs: Inputs) -> Tensor:
-        return self.decode(*self.encode_ends(inputs), inputs.pairs)
+        src, dst = self.encode_ends(inputs)
+        return self.calibrate(src, self.decode(src, dst, inputs.pairs))
 
     @property
     def has_memory(self) -> bool:

@@ -1,6 +1,7 @@
 """DyRep."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -24,6 +25,9 @@ class DyRep(EmbeddingModel):
     dim: int = 172
     heads: int = 2
     neighbors: int = 10
+
+    # A plain RNN needs smaller steps than a GRU.
+    recipe: ClassVar[dict[str, Any]] = EmbeddingModel.recipe | {"lr": 4e-4}
 
     def setup(self, profile: Profile) -> Needs:
         self.require_positive("heads", "neighbors")

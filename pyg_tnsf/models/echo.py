@@ -12,6 +12,7 @@ from pyg_tnsf.history.profile import Profile
 from pyg_tnsf.loader.inputs import Needs, Nodes
 from pyg_tnsf.models.base import LinkModel
 from pyg_tnsf.nn.linear import Linear
+from pyg_tnsf.nn.monotone import MonotoneMap
 
 _NODE_FEATURE_DIM = 32
 
@@ -26,18 +27,19 @@ class Echo(LinkModel):
 
     ranking_budget = 25_000_000
     recipe: ClassVar[dict[str, Any]] = {
-        "num_negatives": 8,
+        "num_negatives": 12,
         "gamma": 0.6,
         "same_source": True,
         "per_time": True,
         "shared": False,
         "correction": True,
-        "calibration": 2.0,
+        "calibration": 1.0,
+        "past_share": 0.12,
         "shuffle": True,
         "epochs": 30,
         "steps": 2000,
         "schedule": "one_cycle",
-        "lr": 5e-3,
+        "lr": 1e-2,
         "weight_decay": 0.01,
     }
 
@@ -53,6 +55,7 @@ class Echo(LinkModel):
         self.candidate = Linear(node_dim + pair_dim, self.dim, bias=False)
         self.hidden = Linear(self.dim, self.hidden_dim)
         self.out = Linear(self.hidden_dim, 1)
+        self.calibration = MonotoneMap(node_dim)
         return Needs(statistics=statistics)
 
     def encode(self, nodes: Nodes) -> Tensor:
@@ -67,6 +70,9 @@ class Echo(LinkModel):
             parts.append(src[..., -_NODE_FEATURE_DIM:] * dst[..., -_NODE_FEATURE_DIM:])
         hidden = self.candidate(torch.cat(parts, dim=2)).add_(self.src(src)).relu_()
         return self.out(self.hidden(hidden).relu_()).squeeze(2)
+
+    def calibrate(self, src: Tensor, logits: Tensor) -> Tensor:
+        return self.calibration(src, logits)
 
 
 class _LogScale(torch.nn.Module):

@@ -18,7 +18,7 @@ class EmbeddingModel(LinkModel):
     time_dim: int = 100
     edge_features: bool = True
 
-    recipe: ClassVar[dict[str, Any]] = {"epochs": 10, "schedule": "one_cycle"}
+    recipe: ClassVar[dict[str, Any]] = {"epochs": 15, "schedule": "one_cycle", "lr": 2e-3}
 
     def setup_shared(self, profile: Profile, project_features: bool = True) -> int:
         """Builds the decoder and the map of node features. Returns the edge features' width."""

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -20,6 +21,9 @@ class JODIE(EmbeddingModel):
     """
 
     dim: int = 172
+
+    # A plain RNN needs smaller steps than a GRU.
+    recipe: ClassVar[dict[str, Any]] = EmbeddingModel.recipe | {"lr": 4e-4}
 
     def setup(self, profile: Profile) -> Needs:
         msg_dim = self.setup_shared(profile)

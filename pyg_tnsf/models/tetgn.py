@@ -4,12 +4,16 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn.functional import leaky_relu_, rms_norm
 
 from pyg_tnsf.history.profile import Profile
 from pyg_tnsf.loader.inputs import Needs, Nodes, Step
 from pyg_tnsf.models.tgn import TGN
 from pyg_tnsf.nn.linear import Linear
 from pyg_tnsf.nn.trajectory import TrajectoryMemory
+
+_DECAY_GAPS = 10  # By default a trajectory fades over this many of a node's typical gaps.
+_GAIN = 3.0  # Brings the trajectory's share of a node's state up to the memory's.
 
 
 @dataclass(eq=False, repr=False)
@@ -26,39 +30,28 @@ class TETGN(TGN):
 
     alpha: float = 2.0
     beta: float | None = None
-    id_dim: int = 20
+    id_dim: int = 32
     exponential: bool = True
-    gaps: float = 10.0
-    decay_partners: bool = True
-    max_norm: float = 1e4
-    own: bool = False
 
     def setup(self, profile: Profile) -> Needs:
         needs = super().setup(profile)
         self.require_positive("id_dim")
-        rate = 1 / (self.gaps * profile.node_gap) if self.beta is None else profile.rate(self.beta)
+        rate = 1 / (_DECAY_GAPS * profile.node_gap)
+        if self.beta is not None:
+            rate = profile.rate(self.beta)
         seed = int(torch.randint(2**62, ()))
         self.trajectory = TrajectoryMemory(
-            profile.num_nodes,
-            self.id_dim,
-            self.alpha,
-            rate,
-            self.exponential,
-            seed,
-            sparse=True,
-            decay_partners=self.decay_partners,
-            max_norm=self.max_norm,
+            profile.num_nodes, self.id_dim, self.alpha, rate, self.exponential, seed, sparse=True
         )
-        self.readout = Linear(self.id_dim * (1 + self.own), 3 * self.id_dim)
+        self.readout = Linear(self.id_dim, 3 * self.id_dim)
         self.fuse = Linear(3 * self.id_dim, self.dim)
         return needs
 
     def node_states(self, nodes: Nodes) -> Tensor:
-        trajectory = self.trajectory(nodes.n_id, nodes.key)
-        trajectory = trajectory * (trajectory.square().mean(1, keepdim=True) + 1e-4).rsqrt()
-        if self.own:
-            trajectory = torch.cat([trajectory, 3 * self.trajectory.ids(nodes.n_id, nodes.key)], 1)
-        return super().node_states(nodes) + self.fuse(self.readout(trajectory).relu_())
+        # Its length varies by orders of magnitude, and its direction is what names the partners.
+        trajectory = rms_norm(self.trajectory(nodes.n_id, nodes.key), [self.id_dim], eps=1e-4)
+        read = self.fuse(leaky_relu_(self.readout(trajectory), 0.5))
+        return torch.add(super().node_states(nodes), read, alpha=_GAIN)
 
     def update_state(self, step: Step) -> None:
         super().update_state(step)

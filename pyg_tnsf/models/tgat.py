@@ -1,6 +1,7 @@
 """TGAT."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 from torch import Tensor
 from torch.nn.functional import pad
@@ -23,6 +24,7 @@ class TGAT(EmbeddingModel):
     dropout: float = 0.1
 
     ranking_budget = 1_000_000
+    recipe: ClassVar[dict[str, Any]] = EmbeddingModel.recipe | {"epochs": 5, "lr": 1e-3}
 
     def setup(self, profile: Profile) -> Needs:
         self.require_positive("layers", "heads", "neighbors")

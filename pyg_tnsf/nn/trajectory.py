@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_tnsf.limits import check_node_count
 from pyg_tnsf.nn import row_kernels
 from pyg_tnsf.nn.id_table import IDTable, checked_nodes
 from pyg_tnsf.nn.node_state import NodeState
@@ -43,7 +44,6 @@ class TrajectoryMemory(NodeState):
         max_norm: The cap on the norm of v′, which would otherwise overflow on busy nodes.
         traced_partners: How many distinct partners from a node's latest step get gradients
             through it. Each costs one more ID per node read.
-        decay_partners: `False` adds a partner's TP as it is, with neither gain nor decay.
         sparse: Gives the ID table sparse gradients, for `pyg_tnsf.nn.optim.Adam`.
     """
 
@@ -64,7 +64,6 @@ class TrajectoryMemory(NodeState):
         *,
         max_norm: float = 1e4,
         traced_partners: int = 1,
-        decay_partners: bool = True,
         sparse: bool = False,
     ) -> None:
         super().__init__()
@@ -76,8 +75,10 @@ class TrajectoryMemory(NodeState):
         if traced_partners < 0:
             raise ValueError(f"traced_partners must not be negative, not {traced_partners}")
         self.dim, self.alpha, self.beta = dim, float(alpha), float(beta)
-        self.exponential, self.decay_partners = exponential, decay_partners
+        self.exponential = exponential
         self.max_norm = float(max_norm)
+        self.row_bytes = 4 * dim  # The ID table grows with the state.
+        check_node_count(num_nodes, self.row_bytes * (3 if exponential else 1))
         self.ids = IDTable(num_nodes, dim, seed, sparse)
         self.register_rows("last_update", num_nodes, 2, dtype=torch.int64, fill=NEVER)
         if not exponential:
@@ -175,7 +176,6 @@ class TrajectoryMemory(NodeState):
                 as_array(self.trajectory.index_select(0, n_id).double()),
                 self.alpha,
                 self.beta,
-                self.decay_partners,
                 self.max_norm,
                 1 + self.partner.shape[1],
             )

@@ -62,7 +62,6 @@ def advance(
     before: np.ndarray,
     alpha: float,
     beta: float,
-    decay_partners: bool,
     max_norm: float,
     slots: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -83,9 +82,7 @@ def advance(
             node, sender = ends[side, event], ends[1 - side, event]
             if node == sender and side:  # A self-loop is one event of its node, not two.
                 continue
-        factor = 1.0
-        if decay_partners or number < count:
-            factor = alpha * _decay(beta, last[sender], latest[node])
+        factor = alpha * _decay(beta, last[sender], latest[node])
         slot = 0
         while slot < used[node] and source[node, slot] != sender:
             slot += 1

@@ -14,7 +14,8 @@ from pyg_tnsf.transforms.base import NegativeSampler
 from pyg_tnsf.transforms.ens import ENSSampler
 from pyg_tnsf.transforms.hybrid import HybridNegativeSampler
 
-_PAST_PAIRS = 1  # per positive
+# Calibration meets two past pairs per positive: one of all, and one of the newest.
+_PAST_PAIRS = (1.0, 0.15)
 
 
 class Objective(torch.nn.Module):
@@ -37,25 +38,31 @@ class SampledObjective(Objective):
     """Binary cross-entropy, or the sampled softmax.
 
     A softmax over one source's candidates leaves each source's scores free to shift. The
-    `calibration` term ties them down: a cross-entropy against uniform negatives, with
-    `past_share` of its weight on other sources' past pairs.
+    `calibration` term ties them down: a cross-entropy on the model's calibrated scores against
+    uniform negatives, with `past_share` of its weight on other sources' past pairs.
     """
 
     def __init__(self, data: TemporalData, settings: Settings) -> None:
         super().__init__([_sampler(data, settings)])
         if settings.draws_past_pairs:
-            self.samplers.append(HybridNegativeSampler(data, 0.0, _PAST_PAIRS))
+            self.samplers += [HybridNegativeSampler(data, 0.0, newest=n) for n in _PAST_PAIRS]
         self.settings = settings
         self.softmax = SampledSoftmaxLoss(
             settings.shared, settings.temperature, settings.correction
         )
 
     def forward(self, stream: Stream, batch: Batch) -> Tensor:
-        scores = self.team.all_rows(stream.score(batch.inputs), len(batch.mask))
-        settings, pos, neg, mask = self.settings, scores[:, 0], scores[:, 1:], batch.mask
+        settings, model, mask = self.settings, stream.model, batch.mask
+        src, dst = stream.encode(batch.inputs)
+        logits = model.decode(src, dst, batch.inputs.pairs)
+        both = torch.stack([logits, model.calibrate(src, logits)], dim=2)
+        logits, scores = self.team.all_rows(both, len(mask)).unbind(2)
         if settings.loss == "bce":
-            return _cross_entropy(pos, neg, shares(mask))
-        own = mask.size(1) - _PAST_PAIRS * settings.draws_past_pairs
+            return _cross_entropy(scores, shares(mask))
+        if not settings.calibration:  # Then the softmax has to train the calibration too.
+            logits = scores
+        pos, neg = logits[:, 0], logits[:, 1:]
+        own = mask.size(1) - len(_PAST_PAIRS) * settings.draws_past_pairs
         log_prob = batch.log_prob[:, :own]
         loss = self.softmax(pos, neg[:, :own], mask[:, :own], log_prob, batch.pos_log_prob)
         if settings.calibration:
@@ -64,7 +71,7 @@ class SampledObjective(Objective):
             if settings.draws_past_pairs:
                 past = settings.past_share
                 weight = torch.cat([(1 - past) * weight, past * shares(mask[:, own:])], dim=1)
-            loss = loss + settings.calibration * _cross_entropy(pos, neg, weight)
+            loss = loss + settings.calibration * _cross_entropy(scores, weight)
         return loss
 
 
@@ -72,8 +79,8 @@ def shares(weight: Tensor) -> Tensor:
     return weight / weight.sum().clamp(min=1e-12)
 
 
-def _cross_entropy(pos: Tensor, neg: Tensor, weight: Tensor) -> Tensor:
-    return softplus(-pos).mean() + (softplus(neg) * weight).sum()
+def _cross_entropy(scores: Tensor, weight: Tensor) -> Tensor:
+    return softplus(-scores[:, 0]).mean() + (softplus(scores[:, 1:]) * weight).sum()
 
 
 def _sampler(data: TemporalData, settings: Settings) -> NegativeSampler:

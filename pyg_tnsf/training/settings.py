@@ -52,7 +52,7 @@ class Settings:
     negatives: str | Callable = "hybrid"
     num_negatives: int = 1
     gamma: float = DEFAULT_GAMMA
-    same_source: bool = False
+    same_source: bool | str = "random"
     per_time: bool = False
     loss: str = "softmax"
     shared: bool = True
@@ -63,7 +63,7 @@ class Settings:
 
     epochs: int = 50
     steps: int | None = None
-    patience: int = 5
+    patience: int = 20
     stop_on: str = "all"
     batch_size: int = 200
     shuffle: bool = False
@@ -89,6 +89,9 @@ class Settings:
         for name in ("weight_decay", "seed", "calibration"):
             self._require(name, 0 <= getattr(self, name) < 2**63, "zero or more")
         self._require("steps", self.steps is None or self.steps >= 1, "at least 1")
+        self._require(
+            "same_source", self.same_source in (True, False, "random"), "a bool or 'random'"
+        )
         count = self.rank_queries
         is_count = isinstance(count, int) and count >= 1
         self._require("rank_queries", is_count or count in (None, "all"), "at least 1, or 'all'")

@@ -10,7 +10,7 @@ from pyg_tnsf.history.arrays import compiled
 from pyg_tnsf.history.distinct_pairs import DistinctPairs, count_below, nth_free
 from pyg_tnsf.transforms.base import Negatives, NegativeSampler
 
-DEFAULT_GAMMA = 0.9
+DEFAULT_GAMMA = 0.8
 
 
 class _Pool(NamedTuple):
@@ -37,9 +37,11 @@ class HybridNegativeSampler(NegativeSampler):
         data: The events, in any order. Those at or after a batch's first time are never hard.
         gamma: The share of random negatives.
         num_negatives: K, the negatives per positive.
-        same_source: Keep each positive's source, and draw from its own past partners.
+        same_source: Keep each positive's source, and draw from its own past partners. With
+            "random", only the random negatives keep it.
         per_time: Treat each timestamp as a batch of its own, as ranking does.
         seed: By default it is drawn from torch's generator.
+        newest: Draw hard negatives from only this share of the past pairs: the last to appear.
     """
 
     def __init__(
@@ -47,14 +49,21 @@ class HybridNegativeSampler(NegativeSampler):
         data: TemporalData,
         gamma: float = DEFAULT_GAMMA,
         num_negatives: int = 1,
-        same_source: bool = False,
+        same_source: bool | str = False,
         per_time: bool = False,
         seed: int | None = None,
+        newest: float = 1.0,
     ) -> None:
         super().__init__(data, num_negatives, seed)
         if not 0 <= gamma <= 1:
             raise ValueError(f"gamma is the share of random negatives, in [0, 1], not {gamma}")
+        if same_source not in (False, True, "random"):
+            raise ValueError(f"same_source must be True, False or 'random', not {same_source!r}")
+        same_source = same_source if same_source == "random" else bool(same_source)
+        if not 0 < newest <= 1:
+            raise ValueError(f"newest is a share of the past pairs, in (0, 1], not {newest}")
         self.gamma, self.same_source, self.per_time = gamma, same_source, per_time
+        self.newest = float(newest)
 
         t = data.t.numpy(force=True)
         order = np.argsort(t, kind="stable")
@@ -64,7 +73,9 @@ class HybridNegativeSampler(NegativeSampler):
         self.pairs = pairs = DistinctPairs(src, dst)
         self.first_time = t[order[pairs.first_event]]
         source = pairs.codes // len(pairs.destinations)
-        births = np.argsort(source, kind="stable") if same_source else np.arange(len(source))
+        births = (
+            np.argsort(source, kind="stable") if same_source is True else np.arange(len(source))
+        )
         self._pool = _Pool(
             pairs.codes[births],
             births,
@@ -97,15 +108,19 @@ class HybridNegativeSampler(NegativeSampler):
             bounds,
             self.first_time.searchsorted(starts),
             size - math.ceil(size * self.gamma - 1e-9),
-            self.same_source,
-            rng.random((2, size)),
+            bool(self.same_source),
+            self.same_source is True,
+            self.newest,
+            rng.random((3, size)),
             rng.random(),
         )
         mask = (codes >= 0).reshape(shape)
         src_rank, dst_rank = np.divmod(codes.reshape(shape), self._pool.num_destinations)
+        # A rank past the known sources is that of the row's own.
+        changes = mask & (src_rank < self._pool.num_sources)
         neg_src = self.pairs.sources.take(src_rank, mode="clip")
         return Negatives(
-            np.where(mask & (not self.same_source), neg_src, src[:, None]),
+            np.where(changes, neg_src, src[:, None]),
             np.where(mask, self.pairs.destinations[dst_rank], dst[:, None]),
             mask,
             log_prob.reshape(shape),
@@ -163,7 +178,9 @@ def _draw(
     bounds: np.ndarray,
     num_past: np.ndarray,
     num_hard: int,
-    same_source: bool,
+    own_grid: bool,
+    own_past: bool,
+    newest: float,
     noise: np.ndarray,
     phase: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -183,46 +200,49 @@ def _draw(
         begin, end = bounds[batch], bounds[batch + 1]
         taken_codes = _distinct(own_codes[begin:end])
         taken_places = _distinct(own_places[begin:end])
-        # Rows that share their pools are drawn for together: one row, or the whole batch.
-        rows = 1 if same_source else end - begin
-        for row in range(begin, end, rows):
-            grid_start, grid_end = 0, pool.num_sources * width
+        # Rows that share their past pairs are drawn for together: one row, or the whole batch.
+        rows = 1 if own_past else end - begin
+        for first in range(begin, end, rows):
             past_start, past_end = 0, num_past[batch]
-            if same_source:
-                grid_start, grid_end = src_rank[row] * width, (src_rank[row] + 1) * width
-                past_start = pool.source_starts[min(src_rank[row], pool.num_sources)]
-                past_end = pool.source_starts[min(src_rank[row] + 1, pool.num_sources)]
+            if own_past:
+                past_start = pool.source_starts[min(src_rank[first], pool.num_sources)]
+                past_end = pool.source_starts[min(src_rank[first] + 1, pool.num_sources)]
                 partners = pool.births[past_start:past_end]
                 past_end = past_start + count_below(partners, num_past[batch])
-            grid = _num_free(taken_codes, grid_start, grid_end)
+            past_start += int((past_end - past_start) * (1 - newest))
             past = _num_free(taken_places, past_start, past_end)
-            if grid == 0:
-                continue
 
             # The hard draws are spread evenly over the rows and add up exactly.
-            share = ((row + rows) * num_hard + offset) // count - (row * num_hard + offset) // count
-            hard, first, slots = min(share, past), row * per_row, rows * per_row
+            before, after = first * num_hard + offset, (first + rows) * num_hard + offset
+            hard, slots = min(after // count - before // count, past), rows * per_row
             hard_share = min(rows * num_hard / count, past) / slots
-            random_prob = (1 - hard_share) / grid
-            hard_prob = random_prob + hard_share / max(past, 1)
-            for i in range(row, row + rows):
+            turn, hard_left, slots_left = int(noise[2, first * per_row] * past), hard, slots
+            for row in range(first, first + rows):
+                grid_start, grid_end = 0, pool.num_sources * width
+                if own_grid:
+                    grid_start, grid_end = src_rank[row] * width, (src_rank[row] + 1) * width
+                grid = _num_free(taken_codes, grid_start, grid_end)
                 # Never zero: a positive is at hand even where no draw could have found it.
-                draws = max(slots * (1 - hard_share), 1) / grid
-                if past_start <= pos_places[i] < past_end:
+                draws = max(slots * (1 - hard_share), 1) / max(grid, 1)
+                if past_start <= pos_places[row] < past_end:
                     draws += min(rows * num_hard / count / (past + 1), 1)
-                pos_log_prob[i] = np.log(draws / slots)
-            for i in range(slots):
-                if i < hard:  # Evenly spaced from a random start: distinct, and each as likely.
-                    nth = (i * past + int(noise[0, first] * past)) // hard
-                    place = nth_free(taken_places, past_start, nth)
-                    code = pool.codes[place]
-                else:
-                    code = nth_free(taken_codes, grid_start, int(noise[0, first + i] * grid))
-                    place = _place(pool, code) if hard_share else -1
-                swap = first + int(noise[1, first + i] * (i + 1))  # shuffles as it fills
-                codes[first + i], log_prob[first + i] = codes[swap], log_prob[swap]
-                codes[swap] = code
-                log_prob[swap] = np.log(
-                    hard_prob if past_start <= place < past_end else random_prob
-                )
+                pos_log_prob[row] = np.log(draws / slots)
+
+                for slot in range(row * per_row, (row + 1) * per_row):
+                    is_hard = noise[1, slot] * slots_left < hard_left
+                    slots_left -= 1
+                    if is_hard:  # Evenly spaced from a random start: distinct, and each as likely.
+                        hard_left -= 1
+                        nth = (turn + hard_left * past // hard) % past
+                        place = nth_free(taken_places, past_start, nth)
+                        code = pool.codes[place]
+                    elif grid:
+                        code = nth_free(taken_codes, grid_start, int(noise[0, slot] * grid))
+                        place = _place(pool, code) if hard_share else -1
+                    else:
+                        continue
+                    chance = hard_share / past if past and past_start <= place < past_end else 0.0
+                    if grid_start <= code < grid_end:
+                        chance += (1 - hard_share) / grid
+                    codes[slot], log_prob[slot] = code, np.log(chance)
     return codes, log_prob, pos_log_prob

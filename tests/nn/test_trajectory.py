@@ -46,7 +46,7 @@ def assert_equal(actual, expected):
     assert_close(actual, expected, rtol=0, atol=0)
 
 
-def transcription(ids, steps, alpha=2.0, beta=0.1, decay_partners=True, max_norm=math.inf):
+def transcription(ids, steps, alpha=2.0, beta=0.1, max_norm=math.inf):
     """v′ of every node, by the recurrence as it is written."""
     position, last, read = dict(enumerate(ids)), {}, [alpha * row for row in ids]
 
@@ -63,7 +63,7 @@ def transcription(ids, steps, alpha=2.0, beta=0.1, decay_partners=True, max_norm
             for src, dst, _ in events:
                 if i in (src, dst):
                     j = dst if i == src else src
-                    read[i] = read[i] + (message(j, t) if decay_partners else position[j])
+                    read[i] = read[i] + message(j, t)
             read[i] = read[i] * min(1, max_norm / read[i].norm().clamp(min=1e-30).item())
         for i, t in latest.items():
             position[i], last[i] = ids[i] + read[i], t
@@ -94,7 +94,6 @@ alphas, betas, gaps = st.floats(0.1, 4), st.floats(0, 0.5), st.integers(0, 20)
         {
             "alpha": alphas,
             "beta": st.floats(0, 8),
-            "decay_partners": st.booleans(),
             "max_norm": st.sampled_from([3.0, 1e12]),
         }
     ),

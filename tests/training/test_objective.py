@@ -14,11 +14,13 @@ EVENTS = generate_events(600, 24, bipartite=True)
 PER_ROW = {"negatives": "hybrid", "loss": "softmax", "same_source": True, "shared": False}
 
 
-def loss(scores, mask, log_prob, **settings):
+def loss(scores, mask, log_prob, shift=0.0, **settings):
     objective = SampledObjective(EVENTS, Settings(**PER_ROW | settings))
     scores, mask, log_prob = map(torch.as_tensor, (scores, mask, log_prob))
-    stream = SimpleNamespace(score=lambda _: scores)
-    return objective(stream, Batch(None, None, mask, log_prob, torch.zeros(len(mask)))).item()
+    model = SimpleNamespace(decode=lambda *_: scores, calibrate=lambda _, logits: logits + shift)
+    stream = SimpleNamespace(encode=lambda _: (None, None), model=model)
+    inputs = SimpleNamespace(pairs=None)
+    return objective(stream, Batch(None, inputs, mask, log_prob, torch.zeros(len(mask)))).item()
 
 
 def softplus(x):
@@ -28,7 +30,7 @@ def softplus(x):
 @pytest.mark.parametrize("past_share", [0.0, 0.25])
 def test_the_calibrated_softmax_matches_loops(past_share):
     rng, rows, own = np.random.default_rng(0), 6, 3
-    width = own + bool(past_share)
+    width = own + 2 * bool(past_share)
     scores, probability = rng.normal(size=(rows, 1 + width)), rng.random((rows, width))
     mask = rng.random((rows, width)) < 0.7
     mask[0] = False
@@ -36,6 +38,7 @@ def test_the_calibrated_softmax_matches_loops(past_share):
     for (pos, *neg), kept, chance in zip(scores, mask, probability, strict=True):
         columns = [j for j in range(own) if kept[j]]
         softmax += math.log(math.exp(pos) + sum(math.exp(neg[j]) for j in columns)) - pos
+        pos, neg = pos + 0.3, np.add(neg, 0.3)  # Only the cross-entropy sees the calibration.
         positive += softplus(-pos)
         uniform += [softplus(neg[j]) for j in columns]
         weights += [1 / chance[j] for j in columns]
@@ -43,7 +46,7 @@ def test_the_calibrated_softmax_matches_loops(past_share):
     negative = (1 - past_share) * np.average(uniform, weights=weights)
     negative += past_share * np.mean(past or [0])
     settings = {"calibration": 1.5, "past_share": past_share, "correction": False, "temperature": 1}
-    assert loss(scores, mask, np.log(probability), **settings) == pytest.approx(
+    assert loss(scores, mask, np.log(probability), 0.3, **settings) == pytest.approx(
         softmax / rows + 1.5 * (positive / rows + negative)
     )
 
@@ -75,9 +78,12 @@ def test_calibration_weighs_the_samplers_draws_as_uniform_ones():
 
 def test_past_pairs_are_drawn_beside_the_sources_own_negatives():
     settings = Settings(**PER_ROW, calibration=1.0, past_share=0.1)
-    _, sampler = SampledObjective(EVENTS, settings).samplers
+    _, sampler, of_newest = SampledObjective(EVENTS, settings).samplers
     src, dst, t = (part.numpy() for part in (EVENTS.src, EVENTS.dst, EVENTS.t))
     neg_src, neg_dst, *_ = sampler.draw(src[-9:], dst[-9:], t[-9:], np.random.default_rng(0))
     past = set(zip(src[t < t[-9]], dst[t < t[-9]], strict=True))
     assert set(zip(neg_src.flat, neg_dst.flat, strict=True)) <= past
     assert (neg_src != src[-9:, None]).any()
+    neg_src, neg_dst, *_ = of_newest.draw(src[-2:], dst[-2:], t[-2:], np.random.default_rng(0))
+    born = list(dict.fromkeys(zip(src[t < t[-2]], dst[t < t[-2]], strict=True)))
+    assert set(zip(neg_src.flat, neg_dst.flat, strict=True)) <= set(born[int(0.85 * len(born)) :])

@@ -73,7 +73,7 @@ def test_the_hard_share_is_exact(gamma, num_random, same_source, per_time):
         assert np.count_nonzero((drawn.src >= 10) | (drawn.dst >= 5)) == num_random
 
 
-@pytest.mark.parametrize("same_source", [False, True])
+@pytest.mark.parametrize("same_source", [False, True, "random"])
 @pytest.mark.parametrize("per_time", [False, True])
 @pytest.mark.parametrize("gamma", [0, 0.45, 1])
 def test_log_probabilities_are_the_frequencies_in_each_slot(gamma, same_source, per_time):
@@ -101,6 +101,17 @@ def test_correcting_both_sides_recovers_the_true_odds_from_few_negatives():
     odds = np.linspace(0, 6, 61)
     best = odds[np.argmin([criterion(pos * s, neg * s, *rest) for s in odds])]
     assert best == pytest.approx(math.log(20), abs=0.25)
+
+
+def test_random_negatives_can_keep_their_source_while_hard_ones_change_it():
+    log = data_of(np.arange(40), 100 + np.arange(40), np.arange(40) // 20)
+    sampler = HybridNegativeSampler(log, 0.75, 2, same_source="random")
+    src = np.arange(20, 40)
+    drawn = sampler.sample(src, 100 + src, np.ones(20), np.random.default_rng(0))
+    hard = drawn.src != src[:, None]
+    assert hard.sum() == len(set(drawn.src[hard])) == 10
+    assert (drawn.src[hard] < 20).all()
+    assert (drawn.dst[hard] == 100 + drawn.src[hard]).all()
 
 
 def test_a_log_of_one_pair_gives_a_mask():
