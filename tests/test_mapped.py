@@ -20,7 +20,6 @@ NOW = int(EVENTS.t[-1])
 def _small_sizes(monkeypatch):
     monkeypatch.setattr(mapped, "MIN_MAPPED_BYTES", 1000)
     monkeypatch.setattr(profile, "_FEATURE_SAMPLE", 100)
-    monkeypatch.setattr(profile, "_period", lambda clock: 1.0)  # Its spectrum takes megabytes.
     monkeypatch.setattr(tracker, "_STRIDE", 100)
 
 

@@ -20,14 +20,13 @@ class EchoStatistics:
     """What a pair, its ends and their neighbourhoods did before. Times are on the clock."""
 
     scales: tuple[float, ...]  # of the decayed counts, shortest first
-    period: float
     num_features: int  # the leading principal components of the edge features
 
     @classmethod
     def for_profile(cls, profile: Profile, edge_features: bool = True) -> "EchoStatistics":
         shortest = min(profile.node_gap, profile.span / 32)
         scales = np.geomspace(shortest, profile.span / 2, NUM_SCALES)
-        return cls(tuple(scales.tolist()), profile.period, len(profile.msg_axes) * edge_features)
+        return cls(tuple(scales.tolist()), len(profile.msg_axes) * edge_features)
 
     @property
     def node_names(self) -> list[str]:
@@ -62,7 +61,6 @@ class _EchoTracker(Tracker):
         self.state = kernels.State(
             rates=1 / np.array(self.spec.scales),
             path_scale=self.spec.scales[NUM_SCALES // 2],
-            frequency=2 * np.pi / self.spec.period,
             roles=np.zeros((0, kernels.ROLE_WIDTH + 2 * self.spec.num_features)),
             pair_cells=self.pair_table.cells,
             num_pairs=self.pair_table.size,

@@ -22,13 +22,13 @@ NUM_RECENT = 3  # a source's latest distinct destinations, from which transition
 SMOOTHING = 0.2  # the weight of the newest event in a running mean
 
 # A node's record in one role goes on with these columns, and then its features.
-DEGREE, NOVELTY, PARTNER_SIZE, COS, SIN, ROLE_WIDTH = range(RECORD_WIDTH, RECORD_WIDTH + 6)
+DEGREE, NOVELTY, PARTNER_SIZE, ROLE_WIDTH = range(RECORD_WIDTH, RECORD_WIDTH + 4)
 # A pair's goes on with its ends' counts at its last event, and then that event's features.
 SRC_COUNT, DST_COUNT, PAIR_WIDTH = range(RECORD_WIDTH, RECORD_WIDTH + 3)
 # A transition's columns.
 TRANSITION_COUNT, TRANSITION_DECAYED, TRANSITION_LAST, TRANSITION_WIDTH = range(4)
 
-ROLE_NAMES = (*RECORD_NAMES, "degree", "novelty", "partner_size", "rhythm")
+ROLE_NAMES = (*RECORD_NAMES, "degree", "novelty", "partner_size")
 PAIR_NAMES = (
     *(f"pair_{name}" for name in RECORD_NAMES),
     *(f"reverse_{name}" for name in RECORD_NAMES),
@@ -42,7 +42,7 @@ PAIR_NAMES = (
         for name in ("count", "decayed", "share")
     ),
 )
-_ROLE_READINGS, _PAIR_READINGS = len(ROLE_NAMES), len(PAIR_NAMES)
+_PAIR_READINGS = len(PAIR_NAMES)
 _SINCE, _PATHS = PAIR_NAMES.index("src_events_since"), PAIR_NAMES.index(PATH_NAMES[0])
 _TRANSITIONS = PAIR_NAMES.index("transition_0_count")
 
@@ -52,7 +52,6 @@ class State(NamedTuple):
 
     rates: np.ndarray
     path_scale: float
-    frequency: float
     roles: np.ndarray  # row 2n is node n as a source, and 2n + 1 as a destination
     pair_cells: np.ndarray
     num_pairs: np.ndarray
@@ -87,7 +86,6 @@ def absorb(state: State, events: Events, start: int, end: int) -> None:
         u, v, now = events.src[e], events.dst[e], events.t[e]
         pair = add_pair(state.pair_cells, state.num_pairs, u, v)
         is_new = pairs[pair, COUNT] == 0
-        cos, sin = np.cos(now * state.frequency), np.sin(now * state.frequency)
         sizes_before = np.log1p(roles[2 * v + 1, COUNT]), np.log1p(roles[2 * u, COUNT])
         for role in (2 * u, 2 * v + 1):
             add_event(roles, role, now, events.first + e, rates)
@@ -97,8 +95,6 @@ def absorb(state: State, events: Events, start: int, end: int) -> None:
             roles[role, PARTNER_SIZE] += weight * (
                 sizes_before[role & 1] - roles[role, PARTNER_SIZE]
             )
-            roles[role, COS] += cos
-            roles[role, SIN] += sin
             for j in range(width):
                 roles[role, ROLE_WIDTH + j] += weight * (
                     features[e, j] - roles[role, ROLE_WIDTH + j]
@@ -134,20 +130,13 @@ def _read_nodes(
 ) -> None:
     roles, rates, flat = state.roles, state.rates, out.reshape(-1)
     half, blank = out.shape[1] // 2, len(state.num_partners) - 1
-    cos, sin = np.cos(now * state.frequency), np.sin(now * state.frequency)
     for i in range(first, end):
         for side in range(2):
             role, at = 2 * min(node[i], blank) + side, (2 * i + side) * half
             if roles[role, COUNT]:
                 read_record(roles, role, now, visible, rates, flat, at)
-                flat[at + NUM_READINGS] = roles[role, DEGREE]
-                flat[at + NUM_READINGS + 1] = roles[role, NOVELTY]
-                flat[at + NUM_READINGS + 2] = roles[role, PARTNER_SIZE]
-                flat[at + NUM_READINGS + 3] = (roles[role, COS] * cos + roles[role, SIN] * sin) / (
-                    roles[role, COUNT] + 2
-                )
-                for j in range(half - _ROLE_READINGS):
-                    flat[at + _ROLE_READINGS + j] = roles[role, ROLE_WIDTH + j]
+                for j in range(half - NUM_READINGS):  # The further columns are read as they are.
+                    flat[at + NUM_READINGS + j] = roles[role, RECORD_WIDTH + j]
 
 
 @compiled

@@ -26,7 +26,6 @@ class Profile:
     ticks_per_second: int
     span: float  # on the clock
     node_gap: float  # the median time between two events of one node, on the clock
-    period: float
     msg_mean: list[float]
     msg_scale: list[float]
     msg_axes: list[list[float]]  # the leading principal axes of the standardised features
@@ -57,7 +56,6 @@ class Profile:
             ticks_per_second=ticks_per_second,
             span=max(float(t[-1] - t[0]) / unit, 1.0),
             node_gap=float(_median_positive(node_gaps, default=unit)) / unit,
-            period=_period((t - t[0]) / unit),
             msg_mean=msg_mean,
             msg_axes=_principal_axes(msg, msg_mean, msg_scale),
             msg_scale=msg_scale,
@@ -108,15 +106,6 @@ def _principal_axes(rows: np.ndarray, mean: list[float], scale: list[float]) -> 
     rows = standardized_rows(rows, sample, *np.array([mean, scale], np.float32))
     variance, axes = np.linalg.eigh(rows.T @ rows / len(rows))
     return (axes / np.sqrt(variance.clip(1))).T[: -_MAX_AXES - 1 : -1].tolist()
-
-
-def _period(clock: np.ndarray) -> float:
-    bins = 1 << 15
-    counts = np.histogram(np.unique(clock), bins)[0]
-    power = np.abs(np.fft.rfft(counts - counts.mean(), 16 * bins))
-    cycles = np.arange(len(power)) / 16
-    peak = np.argmax(power * np.sqrt(cycles) * (cycles >= 8) * (cycles < 4000))
-    return max(clock[-1], 1) / max(cycles[peak], 1)
 
 
 @compiled

@@ -94,7 +94,7 @@ class _LogScale(torch.nn.Module):
 def _scale(name: str, span: float) -> tuple[float, float]:
     if name.endswith(("gap", "age")):
         return 1.0, 4 / math.log1p(span)
-    if "feature" in name or "rhythm" in name:  # So small a gain leaves a signed value linear.
+    if "feature" in name:  # So small a gain leaves a signed value linear.
         return 1e-4, 1e4
     if name.endswith(("recent", "walk", "share", "rare")):
         return 100.0, 0.5

@@ -16,6 +16,8 @@ from pyg_tnsf.nn.linear import Linear
 from pyg_tnsf.nn.mixer import MeanMixer
 from pyg_tnsf.nn.time_code import TimeCode
 
+_CPU_TOKENS = 2000  # at a time, so that a layer's output stays in the processor's cache
+
 
 class _Tokens(NamedTuple):
     """The parts of a node's tokens that do not depend on the other end."""
@@ -47,6 +49,8 @@ class TPNet(LinkModel):
 
     def setup(self, profile: Profile) -> Needs:
         self.require_positive("dim", "time_dim", "neighbors", "layers")
+        if not 0 <= self.dropout < 1:
+            raise ValueError(f"dropout must be in [0, 1), not {self.dropout}")
         if self.decay is not None:
             self.require_positive("decay")
         dim, width = self.dim, self.time_dim + profile.x_dim + profile.msg_dim * self.edge_features
@@ -68,19 +72,27 @@ class TPNet(LinkModel):
         return _Tokens(torch.cat(features, dim=2), own, around.mask)
 
     def decode(self, src: _Tokens, dst: _Tokens, pairs: Tensor) -> Tensor:
-        cross = self.pair(pairs.unflatten(2, (-1, GRAM)).log1p())
-        to_dst, to_src, between = cross.split([self.neighbors, self.neighbors, 1], dim=2)
-        src = _Tokens(*(part.expand(like.shape) for part, like in zip(src, dst, strict=True)))
-        z = self._mix(src, src.own, to_dst), self._mix(dst, to_src, dst.own), between.squeeze(2)
-        return self.decoder(torch.cat(z, dim=2)).squeeze(2)
+        shape = pairs.shape[:2]
+        parts = [part.expand(*shape, *part.shape[2:]).flatten(0, 1) for part in (*src, *dst, pairs)]
+        size = _CPU_TOKENS // self.neighbors + 1 if pairs.is_cpu else shape.numel()
+        pieces = zip(*(part.split(size) for part in parts), strict=True)
+        scores = [self._score(_Tokens(*p[:3]), _Tokens(*p[3:6]), p[6]) for p in pieces]
+        return torch.cat(scores).view(shape)
 
     def embed(self, nodes: Nodes) -> Tensor:
         """A node's side of the pair that it would form with itself."""
         tokens = self.encode(nodes)
         return self._mix(tokens, tokens.own, tokens.own)
 
+    def _score(self, src: _Tokens, dst: _Tokens, pairs: Tensor) -> Tensor:
+        cross = self.pair(pairs.unflatten(1, (-1, GRAM)).log1p())
+        to_dst, to_src, between = cross.split([self.neighbors, self.neighbors, 1], dim=1)
+        z = self._mix(src, src.own, to_dst), self._mix(dst, to_src, dst.own), between.squeeze(1)
+        return self.decoder(torch.cat(z, dim=1))
+
     def _mix(self, tokens: _Tokens, to_src: Tensor, to_dst: Tensor) -> Tensor:
-        mask = tokens.mask.flatten(0, -2).contiguous()
-        rows = torch.cat([tokens.features, to_src, to_dst], dim=-1).flatten(0, -2)
-        real = self.token(rows.index_select(0, mask.view(-1).nonzero().squeeze(1)))
-        return self.mixer(real, mask).unflatten(0, tokens.mask.shape[:-1])
+        mask = tokens.mask.contiguous()
+        rows = torch.cat([tokens.features, to_src, to_dst], dim=2).flatten(0, 1)
+        return self.mixer(
+            self.token(rows.index_select(0, mask.view(-1).nonzero().squeeze(1))), mask
+        )

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import Parameter
 
-from pyg_tnsf.nn.linear import Linear
+from pyg_tnsf.nn.dropout import dropout
+from pyg_tnsf.nn.linear import Linear, linear
 from pyg_tnsf.nn.pooling import Around, attend
 
 
@@ -33,14 +34,10 @@ class TemporalAttention(torch.nn.Module):
 
     def forward(self, node: Tensor, around: Around) -> Tensor:
         """`node` is `[R, D]`."""
-        query = self.query(node).unflatten(1, (self.heads, -1)).transpose(0, 1)  # [H, R, d]
-        query = torch.bmm(query, self.key * query.size(2) ** -0.5)  # [H, R, W]
+        heads, keys = self.query(node).chunk(self.heads, dim=1), self.key * self.key.size(1) ** -0.5
+        query = torch.stack([linear(head, key.T) for head, key in zip(heads, keys, strict=True)])
         keep = around.mask.to(node.dtype).expand(self.heads, -1, -1)  # [H, R, k]
-        if self.training and self.dropout:
-            keep = (
-                keep
-                * (torch.rand(keep.shape, device=node.device) >= self.dropout)
-                / (1 - self.dropout)
-            )
-        summary = torch.bmm(attend(query, around, keep), self.value)
+        keep = dropout(keep, self.dropout * self.training)
+        pooled = attend(query, around, keep)  # [H, R, W], like the query
+        summary = [linear(head, value.T) for head, value in zip(pooled, self.value, strict=True)]
         return self.out(self.merge(torch.cat([*summary, node], dim=1)).relu_())

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 from torch.nn import LayerNorm
-from torch.nn.functional import dropout, gelu
+from torch.nn.functional import gelu
 
+from pyg_tnsf.nn.dropout import dropout
 from pyg_tnsf.nn.linear import Linear
 
 
@@ -41,7 +42,7 @@ class MeanMixer(torch.nn.Module):
         return mean(real) + self._drop(block.narrow(mean(hidden)) - padding * block.narrow.bias)
 
     def _drop(self, x: Tensor) -> Tensor:
-        return dropout(x, self.dropout, self.training)
+        return dropout(x, self.dropout * self.training)
 
 
 class _Block(torch.nn.Module):

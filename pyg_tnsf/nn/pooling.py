@@ -41,9 +41,10 @@ class _CompiledAttend(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, query: Tensor, keep: Tensor, *around: Tensor) -> Tensor:
         ctx.save_for_backward(query, keep, *around)
-        logits, out = torch.full(keep.shape, -1e9), torch.zeros(query.shape)
+        logits, out = torch.full(keep.shape, -1e9), torch.empty(query.shape)
         _products(*_arrays(query, *around, logits))
-        ctx.shares = logits.softmax(dim=2)
+        # Shares too small to matter would lead to denormal numbers, which are very slow.
+        ctx.shares = torch.threshold_(logits.softmax(dim=2), 1e-10, 0)
         _sums(*_arrays(ctx.shares * keep, *around, out))
         return out
 
@@ -51,7 +52,7 @@ class _CompiledAttend(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         query, keep, *around = ctx.saved_tensors
-        to_weight, to_query, to_states = torch.zeros(keep.shape), torch.zeros(query.shape), None
+        to_weight, to_query, to_states = torch.zeros(keep.shape), torch.empty(query.shape), None
         grad, weight = grad.contiguous(), ctx.shares * keep
         _products(*_arrays(grad, *around, to_weight))
         to_logits = to_weight * weight
@@ -121,11 +122,13 @@ def _sums(
     mask: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """`out[h, r] += Σ weight[h, r, j] · vector[r, j]`."""
+    """`out[h, r] = Σ weight[h, r, j] · vector[r, j]`."""
     heads, count, width = out.shape
     d, t, f, size = states.shape[1], time.shape[2], msg.shape[2], mask.shape[1]
     flat, flat_states, flat_time, flat_msg = out.ravel(), states.ravel(), time.ravel(), msg.ravel()
     for r in range(count):
+        for h in range(heads):
+            out[h, r] = 0
         for j in range(size):
             for h in range(heads if mask[r, j] else 0):
                 at, slot = (h * count + r) * width, r * size + j

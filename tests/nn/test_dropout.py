@@ -1,0 +1,12 @@
+import pytest
+import torch
+
+from pyg_tnsf.nn.dropout import dropout
+
+
+@pytest.mark.parametrize("share", [0.0, 0.1, 0.75])
+def test_every_column_loses_its_share_and_keeps_its_mean(share):
+    torch.manual_seed(0)
+    out = dropout(torch.ones(40_001, 4), share)
+    assert (out == 0).float().mean(0).tolist() == pytest.approx([share] * 4, abs=0.01)
+    assert out.mean(0).tolist() == pytest.approx([1] * 4, abs=0.03)
