@@ -101,7 +101,7 @@ class _EchoTracker(Tracker):
                 "ef,af->ea", log.edge_features(np.arange(self.position, end)), self.axes
             )
         return kernels.Events(
-            log.src[span], log.dst[span], log.t[span], np.ascontiguousarray(features), self.position
+            log.src[span], log.dst[span], log.t[span], np.ascontiguousarray(features)
         )
 
     def absorb(self, end: int) -> None:

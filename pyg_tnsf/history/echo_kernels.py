@@ -73,7 +73,6 @@ class Events(NamedTuple):
     dst: np.ndarray
     t: np.ndarray
     features: np.ndarray
-    first: int
 
 
 @compiled
@@ -88,7 +87,7 @@ def absorb(state: State, events: Events, start: int, end: int) -> None:
         is_new = pairs[pair, COUNT] == 0
         sizes_before = np.log1p(roles[2 * v + 1, COUNT]), np.log1p(roles[2 * u, COUNT])
         for role in (2 * u, 2 * v + 1):
-            add_event(roles, role, now, events.first + e, rates)
+            add_event(roles, role, now, rates)
             weight = max(SMOOTHING, 1 / roles[role, COUNT])
             roles[role, DEGREE] += is_new
             roles[role, NOVELTY] += weight * (is_new - roles[role, NOVELTY])
@@ -100,7 +99,7 @@ def absorb(state: State, events: Events, start: int, end: int) -> None:
                     features[e, j] - roles[role, ROLE_WIDTH + j]
                 )
                 roles[role, ROLE_WIDTH + width + j] = features[e, j]
-        add_event(pairs, pair, now, events.first + e, rates)
+        add_event(pairs, pair, now, rates)
         pairs[pair, SRC_COUNT], pairs[pair, DST_COUNT] = (
             roles[2 * u, COUNT],
             roles[2 * v + 1, COUNT],
@@ -126,7 +125,7 @@ def absorb(state: State, events: Events, start: int, end: int) -> None:
 
 @compiled
 def _read_nodes(
-    state: State, node: np.ndarray, first: int, end: int, now: float, visible: int, out: np.ndarray
+    state: State, node: np.ndarray, first: int, end: int, now: float, out: np.ndarray
 ) -> None:
     roles, rates, flat = state.roles, state.rates, out.reshape(-1)
     half, blank = out.shape[1] // 2, len(state.num_partners) - 1
@@ -134,7 +133,7 @@ def _read_nodes(
         for side in range(2):
             role, at = 2 * min(node[i], blank) + side, (2 * i + side) * half
             if roles[role, COUNT]:
-                read_record(roles, role, now, visible, rates, flat, at)
+                read_record(roles, role, now, rates, flat, at)
                 for j in range(half - NUM_READINGS):  # The further columns are read as they are.
                     flat[at + NUM_READINGS + j] = roles[role, RECORD_WIDTH + j]
 
@@ -164,12 +163,12 @@ def _read_pairs(state: State, queries: Queries, row: int, out: np.ndarray) -> No
 
         pair = find_pair(cells, v, u) if roles[2 * v, COUNT] else 0
         if pair:
-            read_record(pairs, pair, now, queries.visible[row], rates, flat, at + NUM_READINGS)
+            read_record(pairs, pair, now, rates, flat, at + NUM_READINGS)
         if not roles[2 * v + 1, COUNT]:
             continue
         pair = find_pair(cells, u, v)
         if pair:
-            read_record(pairs, pair, now, queries.visible[row], rates, flat, at)
+            read_record(pairs, pair, now, rates, flat, at)
             flat[at + _SINCE] = roles[2 * u, COUNT] - pairs[pair, SRC_COUNT]
             flat[at + _SINCE + 1] = roles[2 * v + 1, COUNT] - pairs[pair, DST_COUNT]
             for j in range(out.shape[2] - _PAIR_READINGS):
@@ -204,8 +203,6 @@ def sweep(
         end = first_node
         while end < len(nodes.row) and nodes.row[end] == row:
             end += 1
-        _read_nodes(
-            state, nodes.node, first_node, end, queries.t[row], queries.visible[row], node_out
-        )
+        _read_nodes(state, nodes.node, first_node, end, queries.t[row], node_out)
         _read_pairs(state, queries, row, pair_out)
         first_node = end

@@ -6,7 +6,7 @@ from pyg_tnsf.history.arrays import compiled
 
 NUM_SCALES = 5
 # What a record stores. Its owner may add columns from RECORD_WIDTH on.
-COUNT, TIMES, LAST, LAST_EVENT, PREVIOUS, FIRST, DECAYED = range(7)
+COUNT, TIMES, LAST, PREVIOUS, FIRST, DECAYED = range(6)
 RECORD_WIDTH = DECAYED + NUM_SCALES
 # What is read from it. All are zero for a record with no events.
 RECORD_NAMES = (
@@ -16,7 +16,6 @@ RECORD_NAMES = (
     "gap",
     "previous_gap",
     "age",
-    "events_since",  # of the whole log: a clock that slows when the log does
     *(f"decayed_{i}" for i in range(NUM_SCALES)),
 )
 NUM_READINGS = len(RECORD_NAMES)
@@ -29,7 +28,7 @@ def decay(exponent: float) -> float:
 
 
 @compiled
-def add_event(records: np.ndarray, row: int, now: float, event: int, rates: np.ndarray) -> None:
+def add_event(records: np.ndarray, row: int, now: float, rates: np.ndarray) -> None:
     if records[row, COUNT] == 0:
         records[row, FIRST] = records[row, LAST] = now
         records[row, TIMES] = 1
@@ -38,7 +37,6 @@ def add_event(records: np.ndarray, row: int, now: float, event: int, rates: np.n
         records[row, LAST], records[row, PREVIOUS] = now, gap
         records[row, TIMES] += 1
     records[row, COUNT] += 1
-    records[row, LAST_EVENT] = event
     for i in range(NUM_SCALES):
         records[row, DECAYED + i] = records[row, DECAYED + i] * decay(gap * rates[i]) + 1
 
@@ -48,7 +46,6 @@ def read_record(
     records: np.ndarray,
     row: int,
     now: float,
-    visible: int,
     rates: np.ndarray,
     out: np.ndarray,
     at: int,
@@ -58,6 +55,5 @@ def read_record(
     out[at] = 1
     out[at + 1], out[at + 2] = records[row, COUNT], records[row, TIMES]
     out[at + 3], out[at + 4], out[at + 5] = gap, records[row, PREVIOUS], now - records[row, FIRST]
-    out[at + 6] = visible - records[row, LAST_EVENT]
     for i in range(NUM_SCALES):
-        out[at + 7 + i] = records[row, DECAYED + i] * decay(gap * rates[i])
+        out[at + 6 + i] = records[row, DECAYED + i] * decay(gap * rates[i])

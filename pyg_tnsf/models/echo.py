@@ -21,8 +21,8 @@ _NODE_FEATURE_DIM = 32
 class Echo(LinkModel):
     """A small network over exact statistics of a pair, its ends and their neighbourhoods."""
 
-    dim: int = 128
-    hidden_dim: int = 64
+    dim: int = 256
+    hidden_dim: int = 128
     edge_features: bool = True
 
     ranking_budget = 25_000_000
@@ -33,13 +33,13 @@ class Echo(LinkModel):
         "per_time": True,
         "shared": False,
         "correction": True,
-        "calibration": 1.0,
-        "past_share": 0.12,
+        "calibration": 2.0,
+        "past_share": 0.1,
         "shuffle": True,
         "epochs": 30,
         "steps": 2000,
         "schedule": "one_cycle",
-        "lr": 1e-2,
+        "lr": 5e-3,
         "weight_decay": 0.01,
     }
 

@@ -54,7 +54,7 @@ class TPNet(LinkModel):
         if self.decay is not None:
             self.require_positive("decay")
         dim, width = self.dim, self.time_dim + profile.x_dim + profile.msg_dim * self.edge_features
-        self.time_code = TimeCode(self.time_dim, 1 + math.log1p(profile.span))
+        self.time_code = TimeCode(self.time_dim, profile.span, sizes=self.time_dim)
         self.pair = Sequential(Linear(GRAM, 4 * GRAM), ReLU(True), Linear(4 * GRAM, GRAM))
         self.token = Sequential(Linear(width + 2 * GRAM, 2 * dim), ReLU(True), Linear(2 * dim, dim))
         self.mixer = MeanMixer(self.neighbors, dim, self.layers, self.dropout)
@@ -67,7 +67,7 @@ class TPNet(LinkModel):
     def encode(self, nodes: Nodes) -> _Tokens:
         around = nodes.neighbors
         assert around is not None
-        features = [nodes.x[around.node], self.time_code(around.gap.log1p()), around.msg]
+        features = [nodes.x[around.node], self.time_code(around.gap), around.msg]
         own = self.pair(nodes.statistics.unflatten(1, (-1, GRAM)).log1p())
         return _Tokens(torch.cat(features, dim=2), own, around.mask)
 

@@ -5,22 +5,36 @@ import math
 import torch
 from torch import Tensor
 
+_SLOWEST = 30  # The slowest wave turns through this many radians over the training span.
+_SIZE_CHANNELS = 8
+
 
 class TimeCode(torch.nn.Module):
-    """Cosines and sines of a gap, at fixed frequencies spread geometrically from `1 / span` to 1.
+    """Fixed waves of a gap, and a few channels for its size.
 
-    That covers every scale from the clock's unit to the whole log. The frequencies are not
-    learned: a step that suits the highest of them would wipe out the lowest.
+    The waves' frequencies are spread geometrically up to one per clock unit, so equal gaps get
+    equal codes and unequal ones do not. They are not learned: a step that suits the highest of
+    them would wipe out the lowest. The `sizes` other channels follow the gap's logarithm, up to half
+    the training span. So a gap longer than any in training gets a code like those seen there.
     """
 
     frequency: Tensor
     phase: Tensor
+    size_frequency: Tensor
 
-    def __init__(self, dim: int, span: float) -> None:
+    def __init__(self, dim: int, span: float, sizes: int | None = None) -> None:
         super().__init__()
-        frequency = torch.logspace(-math.log10(span), 0, (dim + 1) // 2)
-        self.register_buffer("frequency", frequency.repeat_interleave(2)[:dim])
+        sizes, self.longest = sizes or min(_SIZE_CHANNELS, (dim + 1) // 2), span / 2
+        waves = torch.logspace(math.log10(min(_SLOWEST / span, 0.1)), 0, (dim - sizes + 1) // 2)
+        frequency = torch.cat([torch.zeros(sizes), waves.repeat_interleave(2)])[:dim]
+        self.register_buffer("frequency", frequency)
         self.register_buffer("phase", torch.arange(dim) % 2 * (math.pi / 2))
+        half_turns = torch.linspace(1, min(sizes, _SIZE_CHANNELS), sizes) * math.pi
+        self.register_buffer("size_frequency", half_turns / math.log1p(self.longest))
 
     def forward(self, gap: Tensor) -> Tensor:
-        return torch.addcmul(self.phase, gap.unsqueeze(-1), self.frequency).cos_()
+        gap = gap.unsqueeze(-1)
+        angle = torch.addcmul(self.phase, gap, self.frequency)
+        size = gap.clamp(max=self.longest).log1p_()
+        angle[..., : len(self.size_frequency)] = size * self.size_frequency
+        return angle.cos_()

@@ -14,8 +14,8 @@ from pyg_tnsf.transforms.base import NegativeSampler
 from pyg_tnsf.transforms.ens import ENSSampler
 from pyg_tnsf.transforms.hybrid import HybridNegativeSampler
 
-# Calibration meets two past pairs per positive: one of all, and one of the newest.
-_PAST_PAIRS = (1.0, 0.15)
+# Calibration meets two past pairs per positive: one of all, and one of the newest 15%.
+_PAST_PAIRS = {1.0: 0.75, 0.15: 0.25}  # the share drawn from, and its weight
 
 
 class Objective(torch.nn.Module):
@@ -69,8 +69,11 @@ class SampledObjective(Objective):
             # Weights of 1 / probability turn the sampler's draws into uniform ones.
             weight = shares(mask[:, :own] * (-log_prob).exp())
             if settings.draws_past_pairs:
-                past = settings.past_share
-                weight = torch.cat([(1 - past) * weight, past * shares(mask[:, own:])], dim=1)
+                past, columns = settings.past_share, mask[:, own:].split(1, dim=1)
+                parts = [
+                    past * w * shares(c) for w, c in zip(_PAST_PAIRS.values(), columns, strict=True)
+                ]
+                weight = torch.cat([(1 - past) * weight, *parts], dim=1)
             loss = loss + settings.calibration * _cross_entropy(scores, weight)
         return loss
 

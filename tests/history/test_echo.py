@@ -35,7 +35,6 @@ class BruteForce:
             "gap": distinct[0],
             "previous_gap": distinct[:2].max() - distinct[0],
             "age": distinct[-1],
-            "events_since": len(chosen) - np.flatnonzero(chosen)[-1],
         }
         found |= {f"decayed_{i}": np.exp(-gap / s).sum() for i, s in enumerate(self.spec.scales)}
         return {f"{prefix}_{name}": value for name, value in found.items()}

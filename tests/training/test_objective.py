@@ -42,9 +42,10 @@ def test_the_calibrated_softmax_matches_loops(past_share):
         positive += softplus(-pos)
         uniform += [softplus(neg[j]) for j in columns]
         weights += [1 / chance[j] for j in columns]
-        past += [softplus(neg[j]) for j in range(own, width) if kept[j]]
+        past.append([softplus(neg[j]) if kept[j] else np.nan for j in range(own, width)])
     negative = (1 - past_share) * np.average(uniform, weights=weights)
-    negative += past_share * np.mean(past or [0])
+    if past_share:
+        negative += past_share * np.nanmean(past, axis=0) @ [0.75, 0.25]
     settings = {"calibration": 1.5, "past_share": past_share, "correction": False, "temperature": 1}
     assert loss(scores, mask, np.log(probability), 0.3, **settings) == pytest.approx(
         softmax / rows + 1.5 * (positive / rows + negative)
