@@ -8,6 +8,8 @@ import torch
 
 # With what must be true of the script's names at its end, beyond the page's own assertions.
 PAGES = {
+    "README.md": ["len(best) == 3"],
+    "docs/training.md": ["loss.isfinite()", "(neighborhood.e_id[0] == [1, 0]).all()"],
     "docs/tutorial.md": ["len(untried) == 6", "set(untried.src) == {'c0', 'c2'}"],
     "docs/serving.md": [],
     "docs/scale.md": [],

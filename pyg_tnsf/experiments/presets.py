@@ -80,8 +80,9 @@ def _tetgn_ablation(model: str) -> list[Variant]:
 
 
 def _as_large_as_tetgn(model: str) -> dict[str, Any]:
-    sizes = create_model("tetgn", {}).options
-    return {name: sizes[name] for name in create_model(model, {}).options}
+    tetgn = create_model("tetgn", {})
+    sizes = {name: tetgn.options[name] for name in create_model(model, {}).options}
+    return sizes | {"epochs": tetgn.recipe["epochs"]}
 
 
 def _tetgn_sweep(model: str) -> list[Variant]:

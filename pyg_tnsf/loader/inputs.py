@@ -53,16 +53,3 @@ class Inputs(NamedTuple):
     dst: Tensor  # [Q, C]
     pairs: Tensor  # [Q, C, F], the pairs' statistics
     visible: int  # how many events the first row may see
-
-
-class Step(NamedTuple):
-    """The events of one memory step, in time order."""
-
-    src: Tensor
-    dst: Tensor
-    t: Tensor  # float64, on the profile's clock
-    msg: Tensor
-    src_key: Tensor
-    dst_key: Tensor
-    neighbor: Tensor  # [E, 2, k], of the source and the destination, padded with -1
-    gap: Tensor  # [E, 2, k]

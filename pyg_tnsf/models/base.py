@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from pyg_tnsf.history.profile import Profile
-from pyg_tnsf.loader.inputs import Inputs, Needs, Nodes, Step
+from pyg_tnsf.loader.inputs import Inputs, Needs, Nodes
 from pyg_tnsf.loader.nested import map_tensors
+from pyg_tnsf.loader.step import Step
 from pyg_tnsf.nn.node_state import NodeState
 
 

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from pyg_tnsf.history.profile import Profile
-from pyg_tnsf.loader.inputs import Needs, Nodes, Step
+from pyg_tnsf.loader.inputs import Needs, Nodes
+from pyg_tnsf.loader.step import Step
 from pyg_tnsf.models.embedding import EmbeddingModel
 from pyg_tnsf.nn.attention import TemporalAttention
 from pyg_tnsf.nn.pooling import Around

@@ -1,17 +1,19 @@
 """The one routine that moves a model along a stream, in training, evaluation and serving."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from pyg_tnsf.history.log import Log
-from pyg_tnsf.loader.inputs import Inputs, Needs, Step
+from pyg_tnsf.loader.inputs import Inputs, Needs
 from pyg_tnsf.loader.nested import map_tensors
+from pyg_tnsf.loader.step import step_of
 from pyg_tnsf.models.base import LinkModel
 from pyg_tnsf.nn.node_state import NodeState
+
+Batch = TypeVar("Batch")
 
 
 class Stream:
@@ -69,30 +71,11 @@ class Stream:
 
     @torch.no_grad()
     def _take_step(self, end: int) -> None:
-        log, events = self.log, np.arange(self.position, end)
-        src, dst = log.src[events], log.dst[events]
-        msg = np.empty((len(events), 0), np.float32)
-        if self.needs.edge_features:
-            msg = log.edge_features(events)
-        parts = src, dst, log.t[events], msg, log.keys(src), log.keys(dst), *self._around(events)
-        step = Step(*(torch.from_numpy(part).to(self.device) for part in parts))
-        if end == len(log):  # Its last timestamp may yet be asked about, or gain events.
-            self._remember(torch.cat([step.src, step.dst]).unique())
+        step = self._on_device(step_of(self.log, self.position, end, self.needs))
+        if end == len(self.log):  # Its last timestamp may yet be asked about, or gain events.
+            self._remember(step.n_id)
         self.model.update_state(step)
         self.position = end
-
-    def _around(self, events: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        shape = len(events), 2, self.needs.step_neighbors
-        if not self.needs.step_neighbors:
-            return np.empty(shape, np.int64), np.empty(shape, np.float32)
-        log = self.log
-        ends, t = (
-            np.stack([log.src[events], log.dst[events]], axis=1).ravel(),
-            log.t[events].repeat(2),
-        )
-        neighbor, e_id = log.neighbors(ends, log.visible(t), shape[2])
-        gap = (t[:, None] - log.t[e_id]) * (e_id >= 0)
-        return neighbor.reshape(shape), gap.astype(np.float32).reshape(shape)
 
     def _remember(self, n_id: Tensor) -> None:
         """Prepares to take back a step of these nodes."""
@@ -113,7 +96,7 @@ class Stream:
 
         self._undo, self._undo_length = undo, len(self.log)
 
-    def _on_device(self, inputs: Inputs) -> Inputs:
+    def _on_device(self, batch: Batch) -> Batch:
         if self.device.type == "cpu":
-            return inputs
-        return map_tensors(inputs, lambda tensor: tensor.to(self.device))
+            return batch
+        return map_tensors(batch, lambda tensor: tensor.to(self.device, non_blocking=True))

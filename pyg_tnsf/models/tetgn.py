@@ -1,13 +1,15 @@
 """TETGN."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu_, rms_norm
 
 from pyg_tnsf.history.profile import Profile
-from pyg_tnsf.loader.inputs import Needs, Nodes, Step
+from pyg_tnsf.loader.inputs import Needs, Nodes
+from pyg_tnsf.loader.step import Step
 from pyg_tnsf.models.tgn import TGN
 from pyg_tnsf.nn.linear import Linear
 from pyg_tnsf.nn.trajectory import TrajectoryMemory
@@ -32,6 +34,8 @@ class TETGN(TGN):
     beta: float | None = None
     id_dim: int = 32
     exponential: bool = True
+
+    recipe: ClassVar[dict[str, Any]] = TGN.recipe | {"epochs": 24}
 
     def setup(self, profile: Profile) -> Needs:
         needs = super().setup(profile)

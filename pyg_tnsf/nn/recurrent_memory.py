@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from pyg_tnsf.loader.inputs import Step
+from pyg_tnsf.loader.step import Step
 from pyg_tnsf.nn.gru_step import gru_step
 from pyg_tnsf.nn.linear import Linear
 from pyg_tnsf.nn.node_state import NodeState
@@ -58,14 +58,10 @@ class RecurrentMemory(NodeState):
 
     def update_state(self, step: Step) -> None:
         """Each node hears its partner's state from before the step."""
-        ends = torch.stack([step.src, step.dst], dim=1).view(-1)
-        n_id, local = ends.unique(return_inverse=True)
-        last = torch.empty_like(n_id).scatter_reduce_(
-            0, local, torch.arange(len(ends), device=ends.device), "amax", include_self=False
-        )
-        self.grow(int(n_id[-1]) + 1)
+        n_id, last = step.n_id, step.last_end
+        self.grow(step.num_nodes)
         own, now = self.state.index_select(0, n_id), step.t.index_select(0, last >> 1)
-        partner = own.index_select(0, local.index_select(0, last ^ 1))
+        partner = own.index_select(0, step.partner)
         msg, gap = step.msg.index_select(0, last >> 1), self.idle_time(n_id, now).unsqueeze(1)
         inputs = torch.cat([own, partner, msg, gap, self.context(step, last ^ 1)], dim=1)
         self.state.index_copy_(0, n_id, self._updated(inputs))
@@ -73,7 +69,7 @@ class RecurrentMemory(NodeState):
         self.last_update.index_copy_(0, n_id, now)
 
     def context(self, step: Step, partner_end: Tensor) -> Tensor:
-        """More to keep about each partner, whose end is `2 * event + (1 if the destination)`."""
+        """More to keep about each partner, given its end in the step."""
         return step.msg.new_empty(len(partner_end), 0)
 
     def heard(self, partner: Tensor, context: Tensor) -> Tensor:

@@ -14,8 +14,8 @@ class TimeCode(torch.nn.Module):
 
     The waves' frequencies are spread geometrically up to one per clock unit, so equal gaps get
     equal codes and unequal ones do not. They are not learned: a step that suits the highest of
-    them would wipe out the lowest. The `sizes` other channels follow the gap's logarithm, up to half
-    the training span. So a gap longer than any in training gets a code like those seen there.
+    them would wipe out the lowest. The `sizes` other channels follow the gap's logarithm, up to
+    half the training span. So a gap longer than any in training gets a code like those seen there.
     """
 
     frequency: Tensor

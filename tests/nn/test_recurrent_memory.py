@@ -1,15 +1,15 @@
-from types import SimpleNamespace
-
 import pytest
 import torch
 
+from pyg_tnsf.loader.inputs import Needs
+from pyg_tnsf.loader.step import step_of
 from pyg_tnsf.nn.recurrent_memory import RecurrentMemory
 
 NODES = torch.arange(9)  # The last never has an event.
 
 
 @pytest.fixture
-def stepped():
+def stepped(make_log):
     """A memory after some steps, and the states that a loop over nodes gives."""
     torch.manual_seed(0)
     memory = RecurrentMemory(4, 2, 4, span=100.0)
@@ -22,7 +22,8 @@ def stepped():
             latest |= {u: (v, event), v: (u, event)}
         before = state.clone()
         with torch.no_grad():
-            memory.update_state(SimpleNamespace(src=src, dst=dst, t=t, msg=msg))
+            log = make_log(src.numpy(), dst.numpy(), t.numpy())
+            memory.update_state(step_of(log, 0, 6, Needs())._replace(msg=msg))
             for node, (partner, event) in latest.items():
                 gap, last[node] = t[event] - last.get(node, t[event]), t[event]
                 time = memory.time_code(gap.float())
