@@ -15,6 +15,7 @@ from pyg_tnsf.evaluation.summary import evaluate
 from pyg_tnsf.models.base import LinkModel
 from pyg_tnsf.models.registry import DEFAULT_MODEL, create_model, model_name
 from pyg_tnsf.serving.predictor import Predictor
+from pyg_tnsf.torch_defaults import torch_defaults
 from pyg_tnsf.training import progress as training
 from pyg_tnsf.training.run import Run
 from pyg_tnsf.training.settings import Settings, choose_device
@@ -23,6 +24,7 @@ from pyg_tnsf.training.settings import Settings, choose_device
 _FREE_ON_RESUME = ("prefetch", "device", "rank_queries", "rank_candidates")
 
 
+@torch_defaults()
 def fit(
     events: Any,
     model: str | LinkModel = DEFAULT_MODEL,

@@ -1,0 +1,35 @@
+from contextlib import contextmanager
+
+import pytest
+import torch
+
+from pyg_tnsf import Predictor, fit
+from pyg_tnsf.classification import classify
+from pyg_tnsf.data.generate import generate_events
+
+EVENTS = generate_events(200, 20)
+EVENTS.y = torch.arange(200) % 2
+OPTIONS = {"epochs": 1, "batch_size": 50, "device": "cpu", "progress": False}
+
+
+@contextmanager
+def float64():
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+        assert torch.get_default_dtype() == torch.float64
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode, float64])
+def test_the_callers_modes_change_no_result(mode, small_model, tmp_path):
+    model = small_model("tgn")
+    plain = fit(EVENTS, model, **OPTIONS)
+    with mode():
+        fit(EVENTS, model, **OPTIONS).save(tmp_path / "model")
+        loaded = Predictor.load(tmp_path / "model", "cpu")
+        classes = classify(EVENTS, loaded)
+    assert loaded.metrics["test"] == plain.metrics["test"]
+    assert loaded.top_k(0).equals(plain.top_k(0))
+    assert classes["curve"] == classify(EVENTS, plain)["curve"]
