@@ -119,6 +119,9 @@ class Features:
                 raise ValueError(
                     f"msg {problem} column {min(names)!r}: this log's events have {self._summary()}"
                 )
+        for name, values in given.items():
+            if pd.api.types.is_scalar(values):
+                given[name] = [values] * count
         columns = [as_column(given[name], name) for name in self.names]
         for column in columns:
             if len(column) != count:

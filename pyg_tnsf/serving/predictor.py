@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
@@ -113,7 +114,8 @@ class Predictor:
             raise ValueError("given candidates are all scored, so exact=False does not apply")
         with self._lock:
             nodes, catalogue = self.schema.nodes, self._live.catalogue
-            src, given, fresh = nodes.lookup(src, [] if candidates is None else candidates)
+            given = [] if candidates is None else _in_order(candidates)
+            src, given, fresh = nodes.lookup(_in_order(src), given)
             src, t = _same_length(src=src, t=self._query_times(t))
             pool = None
             if candidates is not None:
@@ -151,8 +153,7 @@ class Predictor:
         if unknown := options.keys() - {"visibility", "rank_queries", "rank_candidates"}:
             raise ValueError(f"{min(unknown)} is not an option of evaluate")
         settings = Settings(**{name: value for name, value in options.items() if value is not None})
-        with self._lock:
-            later = self._unpack(copy.deepcopy(self._pack()), self.model, self._live.stream.device)
+        later = copy.copy(self)
         start = later.num_events
         later.observe(src, dst, t, msg)
         if later.num_events == start:
@@ -192,6 +193,11 @@ class Predictor:
         sizes = f"{self.num_events:,} events, {len(self.schema.nodes):,} nodes"
         return f"Predictor({self.metrics['config']['model']}, {sizes}, up to {self.last_time})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A copy is rebuilt as a file is, since a lock and a step's undo cannot be pickled.
+        with self._lock:
+            return self._unpack, copy.deepcopy((self._pack(), self.model, self._live.stream.device))
+
     def _pack(self) -> dict[str, Any]:
         self._live.settle()
         return {
@@ -223,6 +229,11 @@ class Predictor:
             )
         # Rounding must not put a time back before the last one.
         return np.maximum(self._live.log.profile.clock(t), self._live.log.t[-1])
+
+
+def _in_order(ids: Any) -> Any:
+    """A set's own order changes from run to run."""
+    return sorted(ids, key=str) if isinstance(ids, Set) else ids
 
 
 def _same_length(**arrays: np.ndarray) -> list[np.ndarray]:

@@ -1,3 +1,5 @@
+import copy
+import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -269,3 +271,26 @@ def test_loading_imports_no_model_and_takes_no_wrong_one(saved, tmp_path):
         Predictor.load(tmp_path / "own")
     with pytest.raises(ValueError, match="has the options"):
         Predictor.load(saved, model=OwnRule())
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda p: pickle.loads(pickle.dumps(p))])
+def test_a_copy_goes_on_independently(predictor, clone):
+    before = snapshot(predictor)  # This takes a memory step that a later event may undo.
+    twin = clone(predictor)
+    assert snapshot(twin) == before
+    observe(twin, LATER)
+    assert snapshot(predictor) == before
+    observe(predictor, LATER)
+    assert snapshot(predictor) == snapshot(twin)
+
+
+def test_top_k_takes_sets(predictor):
+    expected = predictor.top_k(USERS[:3], candidates=ITEMS[:5])
+    assert predictor.top_k(set(USERS[:3]), candidates=set(ITEMS[:5])).equals(expected)
+
+
+def test_a_scalar_feature_goes_with_every_event(predictor, saved):
+    other = Predictor.load(saved, "cpu")
+    predictor.observe("000", ITEMS[:3], LAST + 1, {"price": 2.5})
+    other.observe("000", ITEMS[:3], LAST + 1, {"price": [2.5] * 3})
+    assert snapshot(predictor) == snapshot(other)
