@@ -41,6 +41,7 @@ class Echo(LinkModel):
         "schedule": "one_cycle",
         "lr": 5e-3,
         "weight_decay": 0.01,
+        "average": 0.1,
     }
 
     def setup(self, profile: Profile) -> Needs:

@@ -41,7 +41,7 @@ class _CompiledAttend(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, query: Tensor, keep: Tensor, *around: Tensor) -> Tensor:
         ctx.save_for_backward(query, keep, *around)
-        logits, out = torch.full(keep.shape, -1e9), torch.empty(query.shape)
+        logits, out = query.new_full(keep.shape, -1e9), query.new_empty(query.shape)
         _products(*_arrays(query, *around, logits))
         # Shares too small to matter would lead to denormal numbers, which are very slow.
         ctx.shares = torch.threshold_(logits.softmax(dim=2), 1e-10, 0)
@@ -52,7 +52,11 @@ class _CompiledAttend(torch.autograd.Function):
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         query, keep, *around = ctx.saved_tensors
-        to_weight, to_query, to_states = torch.zeros(keep.shape), torch.empty(query.shape), None
+        to_weight, to_query, to_states = (
+            query.new_zeros(keep.shape),
+            query.new_empty(query.shape),
+            None,
+        )
         grad, weight = grad.contiguous(), ctx.shares * keep
         _products(*_arrays(grad, *around, to_weight))
         to_logits = to_weight * weight
@@ -60,7 +64,7 @@ class _CompiledAttend(torch.autograd.Function):
         _sums(*_arrays(to_logits, *around, to_query))
         if ctx.needs_input_grad[2]:
             states, index, _, _, mask = around
-            to_states = torch.zeros(states.shape)
+            to_states = query.new_zeros(states.shape)
             _scatter(*_arrays(weight, grad, index, mask, to_states))
             _scatter(*_arrays(to_logits, query, index, mask, to_states))
         return to_query, None, to_states, None, None, None, None

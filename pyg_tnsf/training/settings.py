@@ -23,7 +23,7 @@ _CHOICES = {
     "visibility": VISIBILITIES,
 }
 _AT_LEAST_ONE = ("num_negatives", "epochs", "patience", "batch_size", "rank_candidates")
-_SHARES = ("gamma", "past_share", "val_ratio", "test_ratio", "hold_out_nodes")
+_SHARES = ("gamma", "average", "past_share", "val_ratio", "test_ratio", "hold_out_nodes")
 # Settings that mean something only under one choice of another.
 _ONLY_WITH = {
     "gamma": ("negatives", "hybrid"),
@@ -35,7 +35,16 @@ _ONLY_WITH = {
     "correction": ("loss", "softmax"),
     "temperature": ("loss", "softmax"),
 }
-_OBJECTIVE = ("negatives", "num_negatives", "loss", "lr", "weight_decay", "schedule", *_ONLY_WITH)
+_OBJECTIVE = (
+    "negatives",
+    "num_negatives",
+    "loss",
+    "lr",
+    "weight_decay",
+    "schedule",
+    "average",
+    *_ONLY_WITH,
+)
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,7 @@ class Settings:
     lr: float = 1e-3
     weight_decay: float = 0.0
     schedule: str = "constant"
+    average: float = 0.0
     seed: int = 0
     device: str | None = None
     prefetch: bool | None = None

@@ -23,6 +23,7 @@ from pyg_tnsf.loader.training import Batch, TrainingBatches
 from pyg_tnsf.models.stream import Stream
 from pyg_tnsf.nn.node_state import NodeState
 from pyg_tnsf.nn.optim import Adam
+from pyg_tnsf.training.average import WeightAverage
 from pyg_tnsf.training.curnm import CurNM
 from pyg_tnsf.training.objective import Objective, SampledObjective
 from pyg_tnsf.training.settings import Settings
@@ -52,7 +53,7 @@ class Trainer:
             train, stream.needs, samplers, size, settings.seed, settings.shuffle, team
         )
         self.objective.team = self.batches.row_team
-        self.average = GradientMean(team, self.model, self.objective)
+        self.mean_gradient = GradientMean(team, self.model, self.objective)
         parameters = [*self.model.parameters(), *self.objective.parameters()]
         self.optimizer = Adam(parameters, lr=settings.lr, weight_decay=settings.weight_decay)
         plan = _EPOCH_RANKING if settings.stop_on == "all" else None
@@ -60,6 +61,8 @@ class Trainer:
         self.curves: list[dict[str, Any]] = []
         self.best_weights: dict[str, Tensor] = {}
         self._follow_first()
+        horizon = settings.average * settings.epochs * len(self.batches)
+        self.averaged = WeightAverage(self.model, horizon)
 
     @property
     def best_epoch(self) -> int:
@@ -77,12 +80,13 @@ class Trainer:
         started = time.perf_counter()
         loss = self.train(len(self.curves), on_batch)
         seconds = time.perf_counter() - started
-        measures = self.validate()
+        with self.averaged.in_place():
+            measures, weights = self.validate(), self.weights()
         chosen = list(measures.values()) if self.settings.stop_on == "all" else [measures["rnd"]]
         score = float(np.mean([value for value in chosen if value is not None]))
         self.curves.append({"loss": loss, "seconds": seconds, "score": score, **measures})
         if self.best_epoch == len(self.curves):
-            self.best_weights = self.weights()
+            self.best_weights = weights
         return self.curves[-1]
 
     def train(self, epoch: int, on_batch: Callable[[], None] = lambda: None) -> float:
@@ -98,8 +102,9 @@ class Trainer:
             loss = self.objective(stream, batch)
             self.optimizer.zero_grad()
             loss.backward()
-            total += self.average(loss.detach())
+            total += self.mean_gradient(loss.detach())
             self.optimizer.step()
+            self.averaged.update()
             if (
                 index % _CHECK_EVERY == 0 or index == len(self.batches) - 1
             ) and not total.isfinite():
@@ -131,12 +136,14 @@ class Trainer:
             "curves": self.curves,
             "weights": self.weights(),
             "best_weights": self.best_weights,
+            "averaged": self.averaged.means,
             "objective": self.objective.state_dict(),
             "optimizer": self.optimizer.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.model.load_state_dict(state["weights"])
+        self.averaged.load(state["averaged"])
         self.objective.load_state_dict(state["objective"])
         self.optimizer.load_state_dict(state["optimizer"])
         self.curves, self.best_weights = state["curves"], state["best_weights"]
