@@ -68,7 +68,7 @@ def generate_events(
 
 
 def demo_events() -> TemporalData:
-    return generate_events(12_000, 600, bipartite=True, num_features=4)
+    return generate_events(12_000, 600, bipartite=True)
 
 
 def _arrived(num_events: int, num_nodes: int) -> np.ndarray:
