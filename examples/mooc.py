@@ -1,39 +1,11 @@
-"""TETGN, trained with ATNSF's sampler and loss, on students' actions in an online course.
+"""TETGN with ATNSF, on students' actions in an online course.
 
     python examples/mooc.py [FILE] [--epochs N]
 
-FILE is a local mooc.csv in the raw JODIE layout, to use in place of the download.
-
 The TETGN paper has no MOOC run. It finds α = 2 best, and a wider d where edge features are missing;
-this log has only four. β comes from its time scale. We did not tune these, since we do not have
-this log.
+this log has only four. We did not tune these, since we do not have it.
 """
 
-import argparse
+from jodie_logs import run
 
-import pyg_tnsf
-
-parser = argparse.ArgumentParser(
-    description="TETGN with ATNSF on students' actions in an online course"
-)
-parser.add_argument("file", nargs="?", default="mooc", help="a local copy of the log")
-parser.add_argument("--epochs", type=int, help="by default, the model's recipe decides")
-args = parser.parse_args()
-
-events = pyg_tnsf.read_events(args.file)
-predictor = pyg_tnsf.fit(
-    events,
-    "tetgn",
-    alpha=2.0,
-    id_dim=12,
-    negatives="hybrid",
-    loss="softmax",
-    hold_out_nodes=0.1,  # as in the papers, so that there are new nodes to test on
-    epochs=args.epochs,
-)
-
-test = predictor.metrics["test"]
-for subset in ("transductive", "inductive"):
-    for negatives, figures in (test[subset] or {}).items():
-        print(f"{subset:<12} {negatives:<4} AP {figures['ap']:.4f}  AUC {figures['auc']:.4f}")
-print(f"MRR {test['ranking']['mrr']:.4f}")
+predictor = run("mooc", alpha=2.0, id_dim=12)

@@ -7,6 +7,7 @@ import pytest
 
 from pyg_tnsf.data.generate import generate_events
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 HEADER = "user_id,item_id,timestamp,state_label,comma_separated_list_of_features"
 
 
@@ -22,13 +23,15 @@ def write_raw_jodie(path, width):
     [("wikipedia", 172, 172), ("reddit", 172, 172), ("mooc", 4, 4), ("lastfm", 2, 0)],
 )
 def test_an_example_trains_tetgn_with_atnsf(name, width, used, tmp_path, monkeypatch, capsys):
-    write_raw_jodie(file := tmp_path / "log.csv", width)
-    monkeypatch.setattr(sys, "argv", [name, str(file), "--epochs", "1"])
-    script = runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}.py"))
+    write_raw_jodie(file := tmp_path / f"{name}.csv", width)
+    # Two of them get the file by name, and two find it where a download would be.
+    monkeypatch.setenv("PYG_TNSF_CACHE", str(tmp_path))
+    monkeypatch.setattr(sys, "argv", [name, *[str(file)] * (width > 4), "--epochs", "1"])
+    monkeypatch.syspath_prepend(EXAMPLES)
+    script = runpy.run_path(str(EXAMPLES / f"{name}.py"))
     metrics, schema = script["predictor"].metrics, script["predictor"].schema
     config = metrics["config"]
     assert (config["model"], config["negatives"], config["loss"]) == ("tetgn", "hybrid", "softmax")
     assert (len(metrics["curves"]), schema.features.width) == (1, used)
     assert schema.nodes.bipartite
-    assert script["parser"].get_default("file") == name
     assert f"AP {metrics['test']['inductive']['hist']['ap']:.4f}" in capsys.readouterr().out
