@@ -18,6 +18,8 @@ from pyg_tnsf.transforms.base import NegativeSampler
 # The cap on statistics that are held for shuffling.
 CACHE_BYTES = 512 << 20
 _BOOKKEEPING_BYTES = 80  # per pair: its ids, times and indices
+# Batches sampled for in one go. A model's step evicts the sampler from the processor's caches.
+_BURST = 16
 
 
 class Batch(NamedTuple):
@@ -28,6 +30,15 @@ class Batch(NamedTuple):
     mask: Tensor  # [B, K]
     log_prob: Tensor  # [B, K]
     pos_log_prob: Tensor  # [B], under the first sampler
+
+
+class _Drawn(NamedTuple):
+    events: np.ndarray
+    neg_src: np.ndarray
+    neg_dst: np.ndarray
+    mask: np.ndarray
+    log_prob: np.ndarray
+    pos_log_prob: np.ndarray
 
 
 class TrainingBatches:
@@ -70,7 +81,9 @@ class TrainingBatches:
         if self.shuffle:
             yield from self._shuffled(epoch)
         else:
-            yield from (self._prepare(epoch, [index]) for index in self.indices)
+            for start in range(0, len(self), _BURST):
+                indices = self.indices[start : start + _BURST]
+                yield from map(self._look_up, [self._draw(epoch, index) for index in indices])
         self.lookup.seek(0)  # Validation's statistics need the room.
 
     def _shuffled(self, epoch: int) -> Iterator[Batch]:
@@ -81,7 +94,8 @@ class TrainingBatches:
         size = count * columns * (4 * width + _BOOKKEEPING_BYTES)
         blocks = min(-(-size // CACHE_BYTES), len(self))
         for first, end in pairwise(len(self) * i // blocks for i in range(blocks + 1)):
-            block = self._prepare(epoch, self.indices[first:end])
+            drawn = (self._draw(epoch, index) for index in self.indices[first:end])
+            block = self._look_up(_Drawn(*map(np.concatenate, zip(*drawn, strict=True))))
             rng = np.random.default_rng([self.seed, epoch, self.indices[first], 1])
             order = rng.permutation(len(block.mask))
             for rows in map(torch.from_numpy, np.array_split(order, end - first)):
@@ -89,10 +103,8 @@ class TrainingBatches:
                 yield Batch(queries, inputs, *(part[rows] for part in block[2:]))
             del block  # Or two would be held at once.
 
-    def _prepare(self, epoch: int, indices: list[int]) -> Batch:
-        drawn = [self._negatives(epoch, index) for index in indices]
-        neg_src, neg_dst, *rest = map(np.concatenate, zip(*drawn, strict=True))
-        events = np.concatenate([np.arange(*self.bounds[i : i + 2]) for i in indices])
+    def _look_up(self, drawn: _Drawn) -> Batch:
+        events, neg_src, neg_dst, *rest = drawn
         src, dst = self.log.src[events, None], np.column_stack([self.log.dst[events], neg_dst])
         if (neg_src != src).any():
             src = np.column_stack([src, neg_src])
@@ -100,13 +112,13 @@ class TrainingBatches:
         inputs = self.lookup(queries.rows(self.row_team.own_rows(len(events))))
         return Batch(queries, inputs, *map(torch.from_numpy, rest))
 
-    def _negatives(self, epoch: int, index: int) -> list[np.ndarray]:
+    def _draw(self, epoch: int, index: int) -> _Drawn:
         rng = np.random.default_rng([self.seed, epoch, index])
-        events = slice(self.bounds[index], self.bounds[index + 1])
+        events = np.arange(self.bounds[index], self.bounds[index + 1])
         src, dst, t = self.log.src[events], self.log.dst[events], self.log.t[events]
         drawn = [sampler.draw(src, dst, t, rng) for sampler in self.samplers]
         *per_negative, pos_log_prob = zip(*drawn, strict=True)
-        return [*map(np.hstack, per_negative), pos_log_prob[0]]
+        return _Drawn._make([events, *map(np.hstack, per_negative), pos_log_prob[0]])
 
 
 def _select(inputs: Inputs, rows: Tensor) -> Inputs:

@@ -28,7 +28,9 @@ class JODIE(EmbeddingModel):
 
     def setup(self, profile: Profile) -> Needs:
         msg_dim = self.setup_shared(profile)
-        self.memory = RecurrentMemory(self.dim, msg_dim, self.time_dim, profile.span, gated=False)
+        self.memory = RecurrentMemory(
+            profile.num_nodes, self.dim, msg_dim, self.time_dim, profile.span, gated=False
+        )
         self.projection = torch.nn.Linear(1, self.dim)
         self.log_span = math.log1p(profile.span)
         return Needs(edge_features=self.edge_features)
@@ -36,8 +38,8 @@ class JODIE(EmbeddingModel):
     def encode(self, nodes: Nodes) -> Tensor:
         state = self.with_features(self.memory(nodes.n_id, nodes.num_asked), nodes)
         gap = self.memory.idle_time(nodes.n_id.index_select(0, nodes.node), nodes.t)
-        drift = self.projection(gap.log1p().unsqueeze(1) / self.log_span)
-        return state.index_select(0, nodes.node) * (1 + drift)
+        drift = self.projection(gap.log1p_().div_(self.log_span).unsqueeze(1))
+        return state.index_select(0, nodes.node) * drift.add_(1)
 
     def update_state(self, step: Step) -> None:
         self.memory.update_state(step)

@@ -74,7 +74,7 @@ class TPNet(LinkModel):
     def decode(self, src: _Tokens, dst: _Tokens, pairs: Tensor) -> Tensor:
         shape = pairs.shape[:2]
         parts = [part.expand(*shape, *part.shape[2:]).flatten(0, 1) for part in (*src, *dst, pairs)]
-        size = _CPU_TOKENS // self.neighbors + 1 if pairs.is_cpu else shape.numel()
+        size = -(-_CPU_TOKENS // self.neighbors) if pairs.is_cpu else shape.numel()
         pieces = zip(*(part.split(size) for part in parts), strict=True)
         scores = [self._score(_Tokens(*p[:3]), _Tokens(*p[3:6]), p[6]) for p in pieces]
         return torch.cat(scores).view(shape)
@@ -91,8 +91,5 @@ class TPNet(LinkModel):
         return self.decoder(torch.cat(z, dim=1))
 
     def _mix(self, tokens: _Tokens, to_src: Tensor, to_dst: Tensor) -> Tensor:
-        mask = tokens.mask.contiguous()
-        rows = torch.cat([tokens.features, to_src, to_dst], dim=2).flatten(0, 1)
-        return self.mixer(
-            self.token(rows.index_select(0, mask.view(-1).nonzero().squeeze(1))), mask
-        )
+        rows = torch.cat([tokens.features, to_src, to_dst], dim=2)
+        return self.mixer(rows, tokens.mask, self.token)

@@ -22,5 +22,5 @@ class LinkDecoder(torch.nn.Module):
         self.out = Linear(dim, 1)
 
     def forward(self, src: Tensor, dst: Tensor) -> Tensor:
-        hidden = self.dst(dst) + self.difference((src - dst).abs()) + self.src(src)
+        hidden = self.difference((src - dst).abs()).add_(self.dst(dst)).add_(self.src(src))
         return self.out(hidden.relu_()).squeeze(-1)

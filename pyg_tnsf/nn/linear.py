@@ -21,8 +21,11 @@ def product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def padded_count(rows: int) -> int:
-    """oneDNN compiles a kernel for each shape, so row counts are rounded up to a few."""
-    return rows + -rows % max(32, 1 << max(rows.bit_length() - 5, 0))
+    """oneDNN compiles a kernel for each shape, so row counts are rounded up to a few.
+
+    They include the round numbers that people choose as batch sizes, which then need no padding.
+    """
+    return rows + -rows % (25 << max((rows // 25).bit_length() - 5, 0))
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

@@ -1,12 +1,14 @@
 """The MLP-Mixer of TPNet."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import LayerNorm
 from torch.nn.functional import gelu
 
 from pyg_tnsf.nn.dropout import dropout
-from pyg_tnsf.nn.linear import Linear
+from pyg_tnsf.nn.linear import Linear, padded_count
 
 
 class MeanMixer(torch.nn.Module):
@@ -20,21 +22,28 @@ class MeanMixer(torch.nn.Module):
         self.blocks = torch.nn.ModuleList(_Block(tokens, dim) for _ in range(blocks))
         self.dropout = dropout
 
-    def forward(self, real: Tensor, mask: Tensor) -> Tensor:
-        """`real` has a row for each True of `mask`, `[n, tokens]`."""
-        places = mask.view(-1).nonzero().squeeze(1)
+    def forward(self, x: Tensor, mask: Tensor, embed: Callable[[Tensor], Tensor]) -> Tensor:
+        """`embed` takes tokens of `x`, `[n, tokens, F]`, to the mixer's width."""
+        count, tokens = mask.shape
+        # Fillers make up a number of rows that needs no padding later, or that a GPU's host knows.
+        # They belong to one more sequence, which is dropped at the end.
+        size = padded_count(int(mask.sum())) if mask.is_cpu else mask.numel()
+        places = mask.reshape(-1).nonzero_static(size=size, fill_value=mask.numel()).squeeze(1)
+        real = embed(x.flatten(0, 1).index_select(0, places.clamp(max=mask.numel() - 1)))
+        owner = places // tokens
+        cells = places % tokens * (count + 1) + owner
         for block in self.blocks:
             assert isinstance(block, _Block)
-            grid = real.new_zeros(mask.numel(), real.size(1)).index_copy(0, places, real)
-            mixed = block.mix_tokens(grid.unflatten(0, mask.shape).transpose(1, 2)).transpose(1, 2)
-            real = real + self._drop(mixed.flatten(0, 1).index_select(0, places))
+            grid = real.new_zeros(tokens * (count + 1), real.size(1)).index_copy_(0, cells, real)
+            mixed = block.across_tokens(grid.view(tokens, -1)).view_as(grid)
+            real = real + self._drop(mixed.index_select(0, cells))
             hidden = gelu(block.widen(block.norm(real)))
             if block is not self.blocks[-1]:
                 real = real + self._drop(block.narrow(hidden))
 
         def mean(rows: Tensor) -> Tensor:
-            total = rows.new_zeros(len(mask), rows.size(1))
-            return total.index_add_(0, places // mask.size(1), rows) / mask.size(1)
+            total = rows.new_zeros(count + 1, rows.size(1))
+            return total.index_add_(0, owner, rows)[:count] / tokens
 
         assert isinstance(block, _Block)
         # The last layer is linear, so it can follow the mean. Padding adds none of its bias.
@@ -57,3 +66,11 @@ class _Block(torch.nn.Module):
             Linear(dim, 4 * dim),
             Linear(4 * dim, dim),
         )
+
+    def across_tokens(self, columns: Tensor) -> Tensor:
+        """`mix_tokens(columns.T).T`. A CPU is several times quicker along these long rows."""
+        norm, first, activation, second = self.mix_tokens
+        scaled = torch.batch_norm(columns, None, None, None, None, True, 0.0, norm.eps, False)
+        bias = first(norm.bias).unsqueeze(1)
+        hidden = activation(torch.addmm(bias, first.weight * norm.weight, scaled))
+        return torch.addmm(second.bias.unsqueeze(1), second.weight, hidden)

@@ -7,8 +7,11 @@ import torch
 from torch import Tensor
 
 from pyg_tnsf.history.arrays import compiled
+from pyg_tnsf.nn.row_kernels import as_array
 
 _vectorized = compiled(fastmath={"reassoc", "contract"})
+# A share this many e-foldings down does not matter, and would lead to very slow denormal numbers.
+_NEGLIGIBLE = -23.0
 
 
 class Around(NamedTuple):
@@ -41,114 +44,150 @@ class _CompiledAttend(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, query: Tensor, keep: Tensor, *around: Tensor) -> Tensor:
         ctx.save_for_backward(query, keep, *around)
-        logits, out = query.new_full(keep.shape, -1e9), query.new_empty(query.shape)
-        _products(*_arrays(query, *around, logits))
-        # Shares too small to matter would lead to denormal numbers, which are very slow.
-        ctx.shares = torch.threshold_(logits.softmax(dim=2), 1e-10, 0)
-        _sums(*_arrays(ctx.shares * keep, *around, out))
-        return out
+        ctx.widths = tuple(around[part].size(-1) for part in (0, 2, 3))
+        ctx.shares, out = np.empty(keep.shape, np.float32), np.zeros(query.shape, np.float32)
+        _forward(_flat(*around), ctx.widths, *_flat(query, keep), out.ravel(), ctx.shares)
+        return torch.from_numpy(out)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        query, keep, *around = ctx.saved_tensors
-        to_weight, to_query, to_states = (
-            query.new_zeros(keep.shape),
-            query.new_empty(query.shape),
-            None,
-        )
-        grad, weight = grad.contiguous(), ctx.shares * keep
-        _products(*_arrays(grad, *around, to_weight))
-        to_logits = to_weight * weight
-        to_logits -= ctx.shares * to_logits.sum(dim=2, keepdim=True)
-        _sums(*_arrays(to_logits, *around, to_query))
-        if ctx.needs_input_grad[2]:
-            states, index, _, _, mask = around
-            to_states = query.new_zeros(states.shape)
-            _scatter(*_arrays(weight, grad, index, mask, to_states))
-            _scatter(*_arrays(to_logits, query, index, mask, to_states))
-        return to_query, None, to_states, None, None, None, None
+        (query, keep, *around), states_learn = ctx.saved_tensors, ctx.needs_input_grad[2]
+        to_query = torch.from_numpy(np.zeros(query.shape, np.float32))
+        to_states = torch.from_numpy(np.zeros(around[0].shape if states_learn else 0, np.float32))
+        parts = _flat(query, keep, grad, to_query, to_states)
+        _backward(_flat(*around), ctx.widths, *parts, ctx.shares)
+        return to_query, None, to_states if states_learn else None, None, None, None, None
 
 
-def _arrays(*tensors: Tensor) -> list[np.ndarray]:
-    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+def _flat(*tensors: Tensor) -> tuple[np.ndarray, ...]:
+    return tuple(as_array(tensor).ravel() for tensor in tensors)
+
+
+# These work on flat arrays, since a view of each row would cost more than its arithmetic. Unsigned
+# indices spare the check for negative ones, which would stop vectorisation.
 
 
 @compiled(inline="always")
-def _dot(a: np.ndarray, at: int, b: np.ndarray, start: int, width: int) -> np.float32:
-    # Unsigned indices spare the check for negative ones, which would stop vectorisation.
-    total = np.float32(0)
-    for i in range(width):
-        total += a[np.uint64(at + i)] * b[np.uint64(start + i)]
-    return total
+def _at(rows: np.ndarray, row: int, width: int, column: int) -> np.float32:
+    return rows[np.uint64(row * width + column)]
 
 
 @compiled(inline="always")
-def _add(
-    out: np.ndarray, at: int, b: np.ndarray, start: int, width: int, weight: np.float32
-) -> None:
-    for i in range(width):
-        out[np.uint64(at + i)] += weight * b[np.uint64(start + i)]
-
-
-@_vectorized
 def _products(
-    rows: np.ndarray,
-    states: np.ndarray,
-    index: np.ndarray,
-    time: np.ndarray,
-    msg: np.ndarray,
-    mask: np.ndarray,
-    out: np.ndarray,
+    rows: np.ndarray, row: int, vectors: np.ndarray, count: int, width: int, out: np.ndarray
 ) -> None:
-    """`out[h, r, j] = rows[h, r] · vector[r, j]`."""
-    heads, count, width = rows.shape
-    d, t, f, size = states.shape[1], time.shape[2], msg.shape[2], mask.shape[1]
-    flat, flat_states, flat_time, flat_msg = rows.ravel(), states.ravel(), time.ravel(), msg.ravel()
-    for r in range(count):
-        for j in range(size):
-            for h in range(heads if mask[r, j] else 0):
-                at, slot = (h * count + r) * width, r * size + j
-                out[h, r, j] = (
-                    _dot(flat, at, flat_states, index[r, j] * d, d)
-                    + _dot(flat, at + d, flat_time, slot * t, t)
-                    + _dot(flat, at + d + t, flat_msg, slot * f, f)
-                )
+    """`out[j] = rows[row] · vectors[j]`. Four at a time share their loads."""
+    for j in range(0, count, 4):
+        a = b = c = d = np.float32(0)
+        for i in range(width):
+            x = _at(rows, row, width, i)
+            a += x * _at(vectors, j, width, i)
+            b += x * _at(vectors, j + 1, width, i)
+            c += x * _at(vectors, j + 2, width, i)
+            d += x * _at(vectors, j + 3, width, i)
+        out[j], out[j + 1], out[j + 2], out[j + 3] = a, b, c, d
+
+
+@compiled(inline="always")
+def _add_up(
+    weights: np.ndarray, vectors: np.ndarray, count: int, width: int, out: np.ndarray, row: int
+) -> None:
+    """`out[row] += Σ weights[j] · vectors[j]`. Four at a time share their stores."""
+    weights[count] = weights[count + 1] = weights[count + 2] = 0
+    for j in range(0, count, 4):
+        a, b, c, d = weights[j], weights[j + 1], weights[j + 2], weights[j + 3]
+        for i in range(width):
+            out[np.uint64(row * width + i)] += (
+                a * _at(vectors, j, width, i)
+                + b * _at(vectors, j + 1, width, i)
+                + c * _at(vectors, j + 2, width, i)
+                + d * _at(vectors, j + 3, width, i)
+            )
+
+
+@compiled(inline="always")
+def _copy(out: np.ndarray, at: int, rows: np.ndarray, row: int, width: int) -> None:
+    for i in range(width):
+        out[np.uint64(at + i)] = _at(rows, row, width, i)
+
+
+@compiled(inline="always")
+def _gather(flat: tuple, widths: tuple, r: int, vectors: np.ndarray, slots: np.ndarray) -> int:
+    """Lays out the vectors of a row's real neighbours, and their slots. Returns their number."""
+    states, index, time, msg, mask = flat
+    d, t, f = widths
+    count = 0
+    for j in range(len(slots)):
+        slot, at = r * len(slots) + j, count * (d + t + f)
+        if mask[slot]:
+            _copy(vectors, at, states, index[slot], d)
+            _copy(vectors, at + d, time, slot, t)
+            _copy(vectors, at + d + t, msg, slot, f)
+            slots[count] = j
+            count += 1
+    return count
 
 
 @_vectorized
-def _sums(
-    weight: np.ndarray,
-    states: np.ndarray,
-    index: np.ndarray,
-    time: np.ndarray,
-    msg: np.ndarray,
-    mask: np.ndarray,
+def _forward(
+    around: tuple,
+    widths: tuple,
+    query: np.ndarray,
+    keep: np.ndarray,
     out: np.ndarray,
+    shares: np.ndarray,
 ) -> None:
-    """`out[h, r] = Σ weight[h, r, j] · vector[r, j]`."""
-    heads, count, width = out.shape
-    d, t, f, size = states.shape[1], time.shape[2], msg.shape[2], mask.shape[1]
-    flat, flat_states, flat_time, flat_msg = out.ravel(), states.ravel(), time.ravel(), msg.ravel()
-    for r in range(count):
+    """Adds to `out`, and fills `shares` with the softmax over each row's real neighbours."""
+    (heads, rows, size), width = shares.shape, sum(widths)
+    vectors, slots = np.zeros((size + 3) * width, np.float32), np.empty(size, np.int64)
+    values = np.empty(size + 3, np.float32)
+    for r in range(rows):
+        count = _gather(around, widths, r, vectors, slots)
         for h in range(heads):
-            out[h, r] = 0
-        for j in range(size):
-            for h in range(heads if mask[r, j] else 0):
-                at, slot = (h * count + r) * width, r * size + j
-                _add(flat, at, flat_states, index[r, j] * d, d, weight[h, r, j])
-                _add(flat, at + d, flat_time, slot * t, t, weight[h, r, j])
-                _add(flat, at + d + t, flat_msg, slot * f, f, weight[h, r, j])
+            row, highest, total = h * rows + r, np.float32(-np.inf), np.float32(0)
+            _products(query, row, vectors, count, width, values)
+            for j in range(count):
+                highest = max(highest, values[j])
+            for j in range(count):
+                below = values[j] - highest
+                values[j] = 0 if below < _NEGLIGIBLE else np.exp(below)
+                total += values[j]
+            for j in range(count):
+                shares[h, r, j] = values[j] / total
+                values[j] = shares[h, r, j] * keep[row * size + slots[j]]
+            _add_up(values, vectors, count, width, out, row)
 
 
 @_vectorized
-def _scatter(
-    weight: np.ndarray, rows: np.ndarray, index: np.ndarray, mask: np.ndarray, out: np.ndarray
+def _backward(
+    around: tuple,
+    widths: tuple,
+    query: np.ndarray,
+    keep: np.ndarray,
+    grad: np.ndarray,
+    to_query: np.ndarray,
+    to_states: np.ndarray,
+    shares: np.ndarray,
 ) -> None:
-    """`out[index[r, j]] += Σ weight[h, r, j] · rows[h, r, :D]`."""
-    heads, count, width = rows.shape
-    d, flat, flat_rows = out.shape[1], out.ravel(), rows.ravel()
-    for r in range(count):
-        for j in range(mask.shape[1]):
-            for h in range(heads if mask[r, j] else 0):
-                _add(flat, index[r, j] * d, flat_rows, (h * count + r) * width, d, weight[h, r, j])
+    """Adds to `to_query`, and to `to_states` unless it is empty."""
+    (heads, rows, size), width = shares.shape, sum(widths)
+    vectors, slots = np.zeros((size + 3) * width, np.float32), np.empty(size, np.int64)
+    weights, values = np.empty(size, np.float32), np.empty(size + 3, np.float32)
+    index, d = around[1], widths[0] if len(to_states) else 0
+    for r in range(rows):
+        count = _gather(around, widths, r, vectors, slots)
+        for h in range(heads):
+            row, total = h * rows + r, np.float32(0)
+            _products(grad, row, vectors, count, width, values)
+            for j in range(count):
+                weights[j] = shares[h, r, j] * keep[row * size + slots[j]]
+                total += weights[j] * values[j]
+            for j in range(count):
+                values[j] = to_logit = weights[j] * values[j] - shares[h, r, j] * total
+                weight, at = weights[j], index[r * size + slots[j]] * d
+                for i in range(d):
+                    to_states[np.uint64(at + i)] += weight * _at(
+                        grad, row, width, i
+                    ) + to_logit * _at(query, row, width, i)
+            _add_up(values, vectors, count, width, to_query, row)

@@ -2,11 +2,17 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_tnsf.history.arrays import compiled
+from pyg_tnsf.nn import waves
+from pyg_tnsf.nn.row_kernels import as_array
+
 _SLOWEST = 30  # The slowest wave turns through this many radians over the training span.
 _SIZE_CHANNELS = 8
+_BLOCK = 32  # gaps at a time, whose angles stay in the processor's nearest cache
 
 
 class TimeCode(torch.nn.Module):
@@ -25,16 +31,41 @@ class TimeCode(torch.nn.Module):
     def __init__(self, dim: int, span: float, sizes: int | None = None) -> None:
         super().__init__()
         sizes, self.longest = sizes or min(_SIZE_CHANNELS, (dim + 1) // 2), span / 2
-        waves = torch.logspace(math.log10(min(_SLOWEST / span, 0.1)), 0, (dim - sizes + 1) // 2)
-        frequency = torch.cat([torch.zeros(sizes), waves.repeat_interleave(2)])[:dim]
+        spread = torch.logspace(math.log10(min(_SLOWEST / span, 0.1)), 0, (dim - sizes + 1) // 2)
+        frequency = torch.cat([torch.zeros(sizes), spread.repeat_interleave(2)])[:dim]
         self.register_buffer("frequency", frequency)
         self.register_buffer("phase", torch.arange(dim) % 2 * (math.pi / 2))
         half_turns = torch.linspace(1, min(sizes, _SIZE_CHANNELS), sizes) * math.pi
         self.register_buffer("size_frequency", half_turns / math.log1p(self.longest))
 
     def forward(self, gap: Tensor) -> Tensor:
-        gap = gap.unsqueeze(-1)
-        angle = torch.addcmul(self.phase, gap, self.frequency)
         size = gap.clamp(max=self.longest).log1p_()
-        angle[..., : len(self.size_frequency)] = size * self.size_frequency
+        if waves.handles(gap) and waves.handles(self.phase) and not gap.requires_grad:
+            out = gap.new_empty(*gap.shape, len(self.phase))
+            parts = gap, size, self.phase, self.frequency, self.size_frequency, out
+            _encode(*(as_array(part).ravel() for part in parts))
+            return out
+        angle = torch.addcmul(self.phase, gap.unsqueeze(-1), self.frequency)
+        angle[..., : len(self.size_frequency)] = size.unsqueeze(-1) * self.size_frequency
         return angle.cos_()
+
+
+@compiled(fastmath={"contract"})
+def _encode(
+    gap: np.ndarray,
+    size: np.ndarray,
+    phase: np.ndarray,
+    frequency: np.ndarray,
+    size_frequency: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    dim = len(phase)
+    angles = np.empty((_BLOCK, dim), np.float32)
+    for start in range(0, len(gap), _BLOCK):
+        for row in range(min(_BLOCK, len(gap) - start)):
+            own_gap, own_size = gap[start + row], size[start + row]
+            for i in range(dim):
+                angles[row, i] = phase[i] + own_gap * frequency[i]
+            for i in range(len(size_frequency)):
+                angles[row, i] = own_size * size_frequency[i]
+        waves.cosines(angles.ravel(), 0.0, out[start * dim : (start + _BLOCK) * dim])

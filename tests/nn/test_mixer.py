@@ -21,16 +21,18 @@ def plain(mixer, x, mask):
 def test_values_and_gradients_match_a_dense_mixer(blocks, lengths):
     torch.manual_seed(0)
     mixer = MeanMixer(4, 6, blocks, dropout=0.5).double().eval()
+    for parameter in mixer.parameters():  # The norms start as ones and zeros, which hide errors.
+        torch.nn.init.normal_(parameter)
     mask = torch.arange(4) < torch.tensor(lengths)[:, None]
     x = torch.randn(len(mask), 4, 6, dtype=torch.double, requires_grad=True)
     upstream = torch.randn(len(mask), 6, dtype=torch.double)
     found, expected = (
         (out, torch.autograd.grad(out, [x, *mixer.parameters()], upstream))
-        for out in (mixer(x[mask], mask), plain(mixer, x, mask))
+        for out in (mixer(x, mask, torch.sin), plain(mixer, x.sin(), mask))
     )
     assert_close(found, expected)
 
 
 def test_dropout_acts_in_training():
-    mixer, mask, x = MeanMixer(4, 6, 2, 0.5), torch.ones(3, 4, dtype=bool), torch.randn(12, 6)
-    assert not torch.equal(mixer(x, mask), mixer(x, mask))
+    mixer, mask, x = MeanMixer(4, 6, 2, 0.5), torch.ones(3, 4, dtype=bool), torch.randn(3, 4, 6)
+    assert not torch.equal(mixer(x, mask, torch.sin), mixer(x, mask, torch.sin))

@@ -1,0 +1,64 @@
+"""Cosines of large angles, on a CPU.
+
+Time gaps give angles in the millions, where torch's own cosine is several times slower.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pyg_tnsf.history.arrays import compiled
+from pyg_tnsf.nn.row_kernels import as_array
+
+# 1 / 2π in two parts. The first has 29 bits, so its product with a float32 is exact in float64.
+_TURNS_HIGH, _TURNS_LOW = 341782637 / 2**31, 3.6704158172530464e-10
+# The Taylor series of sin(2πx), highest power first. It reaches float32's precision for |x| ≤ 1/4.
+_SERIES = tuple(
+    np.float32((-1) ** i * math.tau ** (2 * i + 1) / math.factorial(2 * i + 1))
+    for i in reversed(range(7))
+)
+
+
+def handles(angle: Tensor) -> bool:
+    return angle.is_cpu and angle.dtype == torch.float32 and not torch.compiler.is_compiling()
+
+
+def cosine(angle: Tensor) -> Tensor:
+    """`angle.cos()`, to rounding for angles up to 1e18."""
+    return _Cosine.apply(angle) if handles(angle) else angle.cos()
+
+
+class _Cosine(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, angle: Tensor) -> Tensor:
+        ctx.save_for_backward(angle)
+        return _shifted(angle, 0.0)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        (angle,) = ctx.saved_tensors
+        if torch.is_grad_enabled():  # under create_graph=True
+            return -grad * angle.sin()
+        return _shifted(angle, 0.25).mul_(grad)
+
+
+def _shifted(angle: Tensor, turns: float) -> Tensor:
+    out = angle.new_empty(angle.shape)
+    cosines(as_array(angle).ravel(), turns, out.numpy().ravel())
+    return out
+
+
+@compiled(fastmath={"contract"})
+def cosines(angles: np.ndarray, shift: float, out: np.ndarray) -> None:
+    """`out = cos(angles + 2π · shift)`, for flat float32 arrays that do not overlap."""
+    for i in range(len(out)):
+        high = angles[i] * _TURNS_HIGH
+        turns = (high - np.rint(high)) + (angles[i] * _TURNS_LOW + shift)
+        x = np.float32(0.25 - abs(turns - np.rint(turns)))
+        total = np.float32(0)
+        for term in _SERIES:
+            total = total * (x * x) + term
+        out[i] = total * x
