@@ -68,14 +68,13 @@ class TPNet(LinkModel):
         around = nodes.neighbors
         assert around is not None
         features = [nodes.x[around.node], self.time_code(around.gap), around.msg]
-        own = self.pair(nodes.statistics.unflatten(1, (-1, GRAM)).log1p())
+        own = torch.cat([self._read(grams) for grams in self._pieces(nodes.statistics)])
         return _Tokens(torch.cat(features, dim=2), own, around.mask)
 
     def decode(self, src: _Tokens, dst: _Tokens, pairs: Tensor) -> Tensor:
         shape = pairs.shape[:2]
         parts = [part.expand(*shape, *part.shape[2:]).flatten(0, 1) for part in (*src, *dst, pairs)]
-        size = -(-_CPU_TOKENS // self.neighbors) if pairs.is_cpu else shape.numel()
-        pieces = zip(*(part.split(size) for part in parts), strict=True)
+        pieces = zip(*map(self._pieces, parts), strict=True)
         scores = [self._score(_Tokens(*p[:3]), _Tokens(*p[3:6]), p[6]) for p in pieces]
         return torch.cat(scores).view(shape)
 
@@ -84,9 +83,14 @@ class TPNet(LinkModel):
         tokens = self.encode(nodes)
         return self._mix(tokens, tokens.own, tokens.own)
 
+    def _pieces(self, rows: Tensor) -> tuple[Tensor, ...]:
+        return rows.split(-(-_CPU_TOKENS // self.neighbors) if rows.is_cpu else len(rows))
+
+    def _read(self, grams: Tensor) -> Tensor:
+        return self.pair(grams.unflatten(1, (-1, GRAM)).log1p())
+
     def _score(self, src: _Tokens, dst: _Tokens, pairs: Tensor) -> Tensor:
-        cross = self.pair(pairs.unflatten(1, (-1, GRAM)).log1p())
-        to_dst, to_src, between = cross.split([self.neighbors, self.neighbors, 1], dim=1)
+        to_dst, to_src, between = map(self._read, pairs.split(self.neighbors * GRAM, dim=1))
         z = self._mix(src, src.own, to_dst), self._mix(dst, to_src, dst.own), between.squeeze(1)
         return self.decoder(torch.cat(z, dim=1))
 

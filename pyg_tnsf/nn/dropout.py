@@ -1,13 +1,23 @@
 """Dropout that is quick on a CPU."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from pyg_tnsf.history.arrays import compiled, scramble
+
 
 def dropout(x: Tensor, share: float) -> Tensor:
-    """torch draws one random number per entry on a CPU. Here each draw serves four."""
+    """torch draws each entry's number in turn on a CPU. Here they are hashed from one draw."""
     if not (share and x.is_cpu):
         return torch.nn.functional.dropout(x, share)
-    bits = torch.empty(x.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)
-    kept = bits.view(torch.int16)[: x.numel()].view(x.shape) >= int(share * 2**16) - 2**15
-    return x * kept.to(x.dtype).div_(1 - share)
+    factors = np.empty(x.shape, np.float32)
+    _fill(factors.ravel(), int(torch.randint(2**62, ())), share)
+    return x * torch.from_numpy(factors).to(x.dtype)
+
+
+@compiled
+def _fill(factors: np.ndarray, seed: int, share: float) -> None:
+    lowest, kept = np.uint64(share * 2.0**64), np.float32(1 / (1 - share))
+    for i in range(len(factors)):
+        factors[i] = kept if scramble(seed + i) >= lowest else np.float32(0)
