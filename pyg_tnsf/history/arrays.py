@@ -1,6 +1,6 @@
 """What the compiled structures share."""
 
-from functools import partial
+from functools import cache, partial
 
 import numba
 import numpy as np
@@ -19,6 +19,16 @@ def with_room(rows: np.ndarray, count: int, fill: float = 0) -> np.ndarray:
     out = np.full(shape, fill, rows.dtype) if fill else np.zeros(shape, rows.dtype)
     out[: len(rows)] = rows
     return out
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Spares each step the page faults of asking the system for its arrays again.
+
+    glibc keeps up to twice as much freed memory as the largest block that it has had back, of those
+    under 32 MiB (see M_MMAP_THRESHOLD in mallopt(3)). This block is never touched.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 @compiled(inline="always")

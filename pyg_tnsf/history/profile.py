@@ -113,11 +113,13 @@ def standardized_rows(
     rows: np.ndarray, index: np.ndarray, mean: np.ndarray, scale: np.ndarray
 ) -> np.ndarray:
     """`rows[index]`, standardised and clipped. An index outside `rows` gives zeros."""
-    out = np.zeros((len(index), rows.shape[1]), np.float32)
+    out = np.empty((len(index), rows.shape[1]), np.float32)
     clip = np.float32(FEATURE_CLIP)
     for i in range(len(index)):
         if 0 <= index[i] < len(rows):
             row, target = rows[index[i]], out[i]
             for j in range(len(row)):
                 target[j] = min(max((row[j] - mean[j]) * scale[j], -clip), clip)
+        else:
+            out[i] = 0
     return out

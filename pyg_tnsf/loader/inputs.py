@@ -30,6 +30,7 @@ class Neighbors(NamedTuple):
     msg: Tensor  # [R, k, F]
     mask: Tensor  # [R, k], False for padding
     ends: tuple[int, ...]  # where each hop's rows end
+    num_centers: int  # the rows' own nodes are the first so many of Nodes.n_id
 
 
 class Nodes(NamedTuple):

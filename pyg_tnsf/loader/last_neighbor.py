@@ -1,8 +1,9 @@
 """Each node's latest neighbours, kept up to date as events arrive."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.nn.models import tgn
@@ -37,7 +38,7 @@ class LastNeighborLoader(tgn.LastNeighborLoader):
         e_id = self.e_id.index_select(0, known)
         row, slot = (e_id >= 0).nonzero(as_tuple=True)
         neighbors = self.neighbors[known[row], slot]
-        n_id, local = torch.cat([neighbors, known, n_id]).unique(return_inverse=True)
+        n_id, local = _unique(torch.cat([neighbors, known, n_id]))
         edge_index = torch.stack([local[: len(row)], local[len(row) :][row]])
         return n_id, edge_index, e_id[row, slot]
 
@@ -87,3 +88,9 @@ class LastNeighborLoader(tgn.LastNeighborLoader):
         check_node_count(num_nodes, 2 * self.size * self.e_id.element_size())
         self.neighbors = grown(self.neighbors, num_nodes)
         self.e_id = grown(self.e_id, num_nodes, fill=-1)
+
+
+def _unique(ids: Tensor) -> Iterable[Tensor]:
+    if ids.is_cpu:  # NumPy sorts several times as fast.
+        return map(torch.from_numpy, np.unique(ids.numpy(), return_inverse=True))
+    return ids.unique(return_inverse=True)

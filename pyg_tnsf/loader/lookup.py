@@ -86,11 +86,11 @@ class Lookup:
         self, around: Neighborhood, n_id: np.ndarray, count: int
     ) -> tuple[Neighbors, int]:
         mask = around.e_id >= 0
-        node, count = self._number(np.where(mask, around.neighbor, n_id[0]), n_id, count)
-        center, count = self._number(around.node, n_id, count)
+        center, num_centers = self._number(around.node, n_id, count)
+        node, count = self._number(np.where(mask, around.neighbor, n_id[0]), n_id, num_centers)
         gap = ((around.t[:, None] - self.log.t[around.e_id]) * mask).astype(np.float32)
         msg = np.empty((*mask.shape, 0), np.float32)
         if self.needs.edge_features:
             msg = self.log.edge_features(around.e_id)
         parts = map(from_numpy, (center, node, around.child.clip(0), gap, msg, mask))
-        return Neighbors._make([*parts, around.ends]), count
+        return Neighbors._make([*parts, around.ends, num_centers]), count

@@ -73,6 +73,7 @@ class _NeighborhoodMemory(RecurrentMemory):
         around = context.unflatten(1, (-1, self.dim + 2))
         states, gap, real = around[..., :-2].flatten(0, 1), around[..., -2], around[..., -1] > 0
         index = torch.arange(len(states), device=states.device).view_as(real)
+        center = torch.arange(len(partner), device=states.device)
         return self.attention(
-            partner, Around(states, index, self.time_code(gap), around[..., :0], real)
+            partner, Around(states, index, self.time_code(gap), around[..., :0], real, center)
         )

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from pyg_tnsf.history.arrays import keep_freed_memory
 from pyg_tnsf.history.log import Log
 from pyg_tnsf.loader.inputs import Inputs, Needs
 from pyg_tnsf.loader.nested import map_tensors
@@ -32,6 +33,7 @@ class Stream:
         self.position = 0  # how many events are in memory
         self._undo: Callable[[], None] | None = None
         self._undo_length = 0
+        keep_freed_memory()
 
     def on(self, log: Log) -> "Stream":
         """The same model at the start of another log, with its memory cleared."""

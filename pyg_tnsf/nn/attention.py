@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import Parameter
 
 from pyg_tnsf.nn.dropout import dropout
-from pyg_tnsf.nn.linear import Linear
+from pyg_tnsf.nn.linear import Linear, linear
 from pyg_tnsf.nn.pooling import Around, attend
 
 
@@ -33,11 +33,12 @@ class TemporalAttention(torch.nn.Module):
         self.out = Linear(dim, dim)
 
     def forward(self, node: Tensor, around: Around) -> Tensor:
-        """`node` is `[R, D]`."""
-        heads = self.query(node).unflatten(1, (self.heads, -1)).transpose(0, 1)
-        query = torch.bmm(heads, self.key * self.key.size(1) ** -0.5)
+        """`node` is `[N, D]`. Rows of `around` that have one center share the work on its query."""
+        heads, keys = self.query(node).chunk(self.heads, dim=1), self.key * self.key.size(1) ** -0.5
+        queries = [linear(head, key.T) for head, key in zip(heads, keys, strict=True)]
         keep = around.mask.to(node.dtype).expand(self.heads, -1, -1)  # [H, R, k]
         keep = dropout(keep, self.dropout * self.training)
-        pooled = attend(query, around, keep)  # [H, R, W], like the query
-        summary = torch.bmm(pooled, self.value)
-        return self.out(self.merge(torch.cat([*summary, node], dim=1)).relu_())
+        pooled = attend(queries, around, keep)
+        summary = [linear(head, value.T) for head, value in zip(pooled, self.value, strict=True)]
+        own = node.index_select(0, around.center)
+        return self.out(self.merge(torch.cat([*summary, own], dim=1)).relu_())

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from pyg_tnsf.loader.inputs import Neighbors
 from pyg_tnsf.nn.attention import TemporalAttention
+from pyg_tnsf.nn.linear import padded_count
 from pyg_tnsf.nn.pooling import Around
 from pyg_tnsf.nn.time_code import TimeCode
 
@@ -33,10 +34,17 @@ class NeighborEncoder(torch.nn.Module):
     def forward(self, state: Tensor, neighbors: Neighbors) -> Tensor:
         """`state` has a row for each of `Nodes.n_id`."""
         time = self.time_code(neighbors.gap)
-        z, index = state.index_select(0, neighbors.center), neighbors.node
+        # A few rows more than needed spare the first layer its padding.
+        z, index = state[: padded_count(neighbors.num_centers)], neighbors.node
+        center = neighbors.center
         # Each layer drops the outermost hop, which the layers above it no longer read.
-        for layer, rows in zip(self.layers, reversed(neighbors.ends), strict=True):
-            parts = index, time, neighbors.msg, neighbors.mask
-            z = state = layer(z[:rows], Around(state, *(part[:rows] for part in parts)))
-            index = neighbors.child
-        return z
+        for depth, (layer, rows) in enumerate(zip(self.layers, neighbors.ends[::-1], strict=True)):
+            if depth:
+                z, index, center = (
+                    state[:rows],
+                    neighbors.child,
+                    torch.arange(rows, device=z.device),
+                )
+            parts = index, time, neighbors.msg, neighbors.mask, center
+            state = layer(z, Around(state, *(part[:rows] for part in parts)))
+        return state

@@ -63,12 +63,12 @@ class NodeState(torch.nn.Module):
     def read(self, name: str, n_id: Tensor) -> Tensor:
         """The rows of `n_id`. Nodes past the end read as blank, and nothing grows."""
         rows, fill = getattr(self, name), self.fills[name]
+        # On a GPU the check would cost a host sync.
+        if n_id.is_cpu and n_id.numpy().max(initial=0) < len(rows):
+            return rows.index_select(0, n_id)
         if len(rows) == 0:
             return rows.new_full((len(n_id), *rows.shape[1:]), fill)
-        unknown = n_id >= len(rows)
-        if n_id.is_cpu and not unknown.any():  # On a GPU the check would cost a host sync.
-            return rows.index_select(0, n_id)
-        out = rows.index_select(0, n_id.clamp(max=len(rows) - 1))
+        out, unknown = rows.index_select(0, n_id.clamp(max=len(rows) - 1)), n_id >= len(rows)
         return out.masked_fill_(unknown.view(-1, *[1] * (rows.dim() - 1)), fill)
 
     def reset_state(self) -> None:

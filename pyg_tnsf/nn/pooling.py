@@ -22,42 +22,60 @@ class Around(NamedTuple):
     time: Tensor  # [R, k, D'], a constant
     msg: Tensor  # [R, k, F], a constant
     mask: Tensor  # [R, k], False for padding
+    center: Tensor  # [R], which query is the row's own
 
 
-def attend(query: Tensor, around: Around, keep: Tensor) -> Tensor:
-    """`Σ keep · softmax(query · vector) · vector`, `[H, R, W]`. `keep` is 0 for padding."""
-    if query.is_cpu and query.dtype == torch.float32:
-        return _CompiledAttend.apply(query, keep, *around)
-    return attend_in_torch(query, around, keep)
+_AROUND = len(Around._fields)
 
 
-def attend_in_torch(query: Tensor, around: Around, keep: Tensor) -> Tensor:
+def attend(queries: list[Tensor], around: Around, keep: Tensor) -> tuple[Tensor, ...]:
+    """`Σ keep · softmax(query · vector) · vector` for each head, `[R, W]`.
+
+    A head's queries are `[N, W]`. `keep` is `[H, R, k]`, and 0 for padding.
+    """
+    if queries[0].is_cpu and queries[0].dtype == torch.float32:
+        return _CompiledAttend.apply(*around, keep, *queries)
     states = around.states.index_select(0, around.node.reshape(-1)).unflatten(0, around.node.shape)
     vectors = torch.cat([states, around.time, around.msg], dim=2)
-    logits = torch.einsum("hrw,rkw->hrk", query, vectors).masked_fill(~around.mask, -1e9)
-    return torch.einsum("hrk,rkw->hrw", logits.softmax(dim=2) * keep, vectors)
+    logits = torch.einsum(
+        "hrw,rkw->hrk", torch.stack(queries).index_select(1, around.center), vectors
+    )
+    weights = logits.masked_fill(~around.mask, -1e9).softmax(dim=2) * keep
+    return torch.einsum("hrk,rkw->hrw", weights, vectors).unbind()
 
 
 class _CompiledAttend(torch.autograd.Function):
     """On a CPU, thousands of tiny matrix products cost several times these loops."""
 
     @staticmethod
-    def forward(ctx: Any, query: Tensor, keep: Tensor, *around: Tensor) -> Tensor:
-        ctx.save_for_backward(query, keep, *around)
-        ctx.widths = tuple(around[part].size(-1) for part in (0, 2, 3))
-        ctx.shares, out = np.empty(keep.shape, np.float32), np.zeros(query.shape, np.float32)
-        _forward(_flat(*around), ctx.widths, *_flat(query, keep), out.ravel(), ctx.shares)
-        return torch.from_numpy(out)
+    def forward(ctx: Any, *inputs: Tensor) -> tuple[Tensor, ...]:
+        ctx.save_for_backward(*inputs)
+        keep, *queries = inputs[_AROUND:]
+        outs = tuple(_zeros(keep.size(1), query.size(1)) for query in queries)
+        ctx.shares = np.empty(keep.shape, np.float32)
+        _forward(*_operands(*inputs), _flat(*outs), ctx.shares)
+        return outs
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (query, keep, *around), states_learn = ctx.saved_tensors, ctx.needs_input_grad[2]
-        to_query = torch.from_numpy(np.zeros(query.shape, np.float32))
-        to_states = torch.from_numpy(np.zeros(around[0].shape if states_learn else 0, np.float32))
-        parts = _flat(query, keep, grad, to_query, to_states)
-        _backward(_flat(*around), ctx.widths, *parts, ctx.shares)
-        return to_query, None, to_states if states_learn else None, None, None, None, None
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        inputs, states_learn = ctx.saved_tensors, ctx.needs_input_grad[0]
+        to_states = _zeros(*inputs[0].shape) if states_learn else _zeros(0, 0)
+        to_queries = [_zeros(*query.shape) for query in inputs[_AROUND + 1 :]]
+        results = _flat(*to_queries), *_flat(to_states)
+        _backward(*_operands(*inputs), _flat(*grads), *results, ctx.shares)
+        return to_states if states_learn else None, *[None] * _AROUND, *to_queries
+
+
+def _operands(*inputs: Tensor) -> tuple:
+    around, (keep, *queries) = Around(*inputs[:_AROUND]), _flat(*inputs[_AROUND:])
+    widths = around.states.size(1), around.time.size(2), around.msg.size(2)
+    return _flat(*around), widths, tuple(queries), keep
+
+
+def _zeros(rows: int, width: int) -> Tensor:
+    # Not torch's, whose threads would leave the rows in the cache of a core that does not use them.
+    return torch.from_numpy(np.zeros((rows, width), np.float32))
 
 
 def _flat(*tensors: Tensor) -> tuple[np.ndarray, ...]:
@@ -115,7 +133,7 @@ def _copy(out: np.ndarray, at: int, rows: np.ndarray, row: int, width: int) -> N
 @compiled(inline="always")
 def _gather(flat: tuple, widths: tuple, r: int, vectors: np.ndarray, slots: np.ndarray) -> int:
     """Lays out the vectors of a row's real neighbours, and their slots. Returns their number."""
-    states, index, time, msg, mask = flat
+    states, index, time, msg, mask, _ = flat
     d, t, f = widths
     count = 0
     for j in range(len(slots)):
@@ -133,20 +151,20 @@ def _gather(flat: tuple, widths: tuple, r: int, vectors: np.ndarray, slots: np.n
 def _forward(
     around: tuple,
     widths: tuple,
-    query: np.ndarray,
+    queries: tuple,
     keep: np.ndarray,
-    out: np.ndarray,
+    outs: tuple,
     shares: np.ndarray,
 ) -> None:
-    """Adds to `out`, and fills `shares` with the softmax over each row's real neighbours."""
+    """Adds to `outs`, and fills `shares` with the softmax over each row's real neighbours."""
     (heads, rows, size), width = shares.shape, sum(widths)
     vectors, slots = np.zeros((size + 3) * width, np.float32), np.empty(size, np.int64)
-    values = np.empty(size + 3, np.float32)
+    values, center = np.empty(size + 3, np.float32), around[5]
     for r in range(rows):
         count = _gather(around, widths, r, vectors, slots)
         for h in range(heads):
             row, highest, total = h * rows + r, np.float32(-np.inf), np.float32(0)
-            _products(query, row, vectors, count, width, values)
+            _products(queries[h], center[r], vectors, count, width, values)
             for j in range(count):
                 highest = max(highest, values[j])
             for j in range(count):
@@ -156,30 +174,31 @@ def _forward(
             for j in range(count):
                 shares[h, r, j] = values[j] / total
                 values[j] = shares[h, r, j] * keep[row * size + slots[j]]
-            _add_up(values, vectors, count, width, out, row)
+            _add_up(values, vectors, count, width, outs[h], r)
 
 
 @_vectorized
 def _backward(
     around: tuple,
     widths: tuple,
-    query: np.ndarray,
+    queries: tuple,
     keep: np.ndarray,
-    grad: np.ndarray,
-    to_query: np.ndarray,
+    grads: tuple,
+    to_queries: tuple,
     to_states: np.ndarray,
     shares: np.ndarray,
 ) -> None:
-    """Adds to `to_query`, and to `to_states` unless it is empty."""
+    """Adds to `to_queries`, and to `to_states` unless it is empty."""
     (heads, rows, size), width = shares.shape, sum(widths)
     vectors, slots = np.zeros((size + 3) * width, np.float32), np.empty(size, np.int64)
     weights, values = np.empty(size, np.float32), np.empty(size + 3, np.float32)
-    index, d = around[1], widths[0] if len(to_states) else 0
+    index, center, d = around[1], around[5], widths[0] if len(to_states) else 0
     for r in range(rows):
-        count = _gather(around, widths, r, vectors, slots)
+        count, own = _gather(around, widths, r, vectors, slots), center[r]
         for h in range(heads):
             row, total = h * rows + r, np.float32(0)
-            _products(grad, row, vectors, count, width, values)
+            query, grad = queries[h], grads[h]
+            _products(grad, r, vectors, count, width, values)
             for j in range(count):
                 weights[j] = shares[h, r, j] * keep[row * size + slots[j]]
                 total += weights[j] * values[j]
@@ -187,7 +206,6 @@ def _backward(
                 values[j] = to_logit = weights[j] * values[j] - shares[h, r, j] * total
                 weight, at = weights[j], index[r * size + slots[j]] * d
                 for i in range(d):
-                    to_states[np.uint64(at + i)] += weight * _at(
-                        grad, row, width, i
-                    ) + to_logit * _at(query, row, width, i)
-            _add_up(values, vectors, count, width, to_query, row)
+                    as_value, as_key = _at(grad, r, width, i), _at(query, own, width, i)
+                    to_states[np.uint64(at + i)] += weight * as_value + to_logit * as_key
+            _add_up(values, vectors, count, width, to_queries[h], own)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch_geometric.nn.models import tgn
 
+from pyg_tnsf.history.arrays import keep_freed_memory
 from pyg_tnsf.limits import check_node_count
 from pyg_tnsf.nn.cosine_encoder import CosineEncoder
 from pyg_tnsf.nn.gru_step import gru_step
@@ -72,6 +73,7 @@ class TGNMemory(tgn.TGNMemory, NodeState):
         self.mailbox = Mailbox(num_nodes, raw_msg_dim)
         # The last forward pass's update, under the versions of the tensors that it came from.
         self._reusable: dict[tuple, _Update] = {}
+        keep_freed_memory()
 
     def forward(self, n_id: Tensor) -> tuple[Tensor, Tensor]:
         """The memory `[N, memory_dim]` and last event time `[N]` of `n_id`. Saves nothing."""

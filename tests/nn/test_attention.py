@@ -11,11 +11,12 @@ from pyg_tnsf.nn.pooling import Around
 def test_folded_attention_equals_torchs_in_values_and_gradients(heads, dtype):
     torch.manual_seed(0)
     layer = TemporalAttention(5, 9, 6, heads).to(dtype)
-    node = torch.randn(7, 5, dtype=dtype, requires_grad=True)
-    states, index = torch.randn(6, 4, dtype=dtype, requires_grad=True), torch.randint(6, (7, 4))
-    time, msg = torch.randn(7, 4, 2, dtype=dtype), torch.randn(7, 4, 3, dtype=dtype)
+    nodes, center = torch.randn(5, 5, dtype=dtype, requires_grad=True), torch.randint(5, (7,))
+    node = nodes[center]
+    states, index = torch.randn(6, 4, dtype=dtype, requires_grad=True), torch.randint(6, (7, 6))
+    time, msg = torch.randn(7, 6, 2, dtype=dtype), torch.randn(7, 6, 3, dtype=dtype)
     around = torch.cat([states[index], time, msg], dim=2)
-    mask = torch.arange(4) < torch.arange(7)[:, None]  # The first row has no neighbour.
+    mask = torch.arange(6) < torch.arange(7)[:, None]  # The first row has no neighbour.
 
     query = layer.query(node).view(7, heads, 1, -1)
     key = torch.einsum("rkw,hdw->rhkd", around, layer.key)
@@ -23,8 +24,8 @@ def test_folded_attention_equals_torchs_in_values_and_gradients(heads, dtype):
     heard = scaled_dot_product_attention(query, key, value, mask[:, None, None]).flatten(1)
     expected = layer.out(layer.merge(torch.cat([heard, node], dim=1)).relu())
 
-    found = layer(node, Around(states, index, time, msg, mask))
-    inputs = [node, states, *layer.parameters()]
+    found = layer(nodes, Around(states, index, time, msg, mask, center))
+    inputs = [nodes, states, *layer.parameters()]
     torch.testing.assert_close(
         (found, *torch.autograd.grad(found.square().sum(), inputs)),
         (expected, *torch.autograd.grad(expected.square().sum(), inputs)),

@@ -29,7 +29,9 @@ def test_layers_over_shared_rows_equal_plain_recursion(tiny_logs, make_log, data
         for slot, e in enumerate(events):
             around[slot], gap[slot] = embed(src[e] + dst[e] - node, t[e], depth - 1), now - t[e]
         slots, time = torch.arange(SIZE)[None], encoder.time_code(gap[None])
-        around = Around(around, slots, time, torch.empty(1, SIZE, 0), slots < len(events))
+        around = Around(
+            around, slots, time, torch.empty(1, SIZE, 0), slots < len(events), slots[:, 0]
+        )
         return encoder.layers[depth - 1](own[None], around)[0]
 
     times, asked = t[[len(t) // 2, -1]], np.array([[0, 1, 1], [0, 2, 6]])
