@@ -22,7 +22,11 @@ def float64():
         torch.set_default_dtype(torch.float32)
 
 
-@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode, float64])
+def autocast():
+    return torch.autocast("cpu")
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode, float64, autocast])
 def test_the_callers_modes_change_no_result(mode, small_model, tmp_path):
     model = small_model("tgn")
     plain = fit(EVENTS, model, **OPTIONS)
@@ -30,6 +34,10 @@ def test_the_callers_modes_change_no_result(mode, small_model, tmp_path):
         fit(EVENTS, model, **OPTIONS).save(tmp_path / "model")
         loaded = Predictor.load(tmp_path / "model", "cpu")
         classes = classify(EVENTS, loaded)
+        loaded.observe(EVENTS.src, EVENTS.dst, EVENTS.t + loaded.last_time)
+        best, embedding = loaded.top_k(0), loaded.embed(0)
     assert loaded.metrics["test"] == plain.metrics["test"]
-    assert loaded.top_k(0).equals(plain.top_k(0))
     assert classes["curve"] == classify(EVENTS, plain)["curve"]
+    plain.observe(EVENTS.src, EVENTS.dst, EVENTS.t + plain.last_time)
+    assert best.equals(plain.top_k(0))
+    assert (embedding == plain.embed(0)).all()

@@ -1,9 +1,11 @@
 """What the compiled structures share."""
 
 from functools import cache, partial
+from typing import Any
 
 import numba
 import numpy as np
+from numba.extending import register_jitable
 
 # No GIL, so that a loader's thread really runs beside torch.
 compiled = partial(numba.njit, nogil=True, cache=True, error_model="numpy")
@@ -31,10 +33,12 @@ def keep_freed_memory() -> None:
     np.empty(31 << 20, np.uint8)
 
 
-@compiled(inline="always")
-def scramble(value: int) -> np.uint64:
-    """The SplitMix64 finaliser: a cheap hash in which every bit depends on every other."""
-    x = np.uint64(value)
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> np.uint64(31))
+@register_jitable
+def scramble(x: Any) -> Any:
+    """The SplitMix64 finaliser: a cheap hash in which every bit depends on every other.
+
+    It takes an int64 tensor or a compiled int64. The masks undo the shifts' copies of the sign.
+    """
+    x = (x ^ ((x >> 30) & (2**34 - 1))) * (0xBF58476D1CE4E5B9 - 2**64)
+    x = (x ^ ((x >> 27) & (2**37 - 1))) * (0x94D049BB133111EB - 2**64)
+    return x ^ ((x >> 31) & (2**33 - 1))

@@ -230,7 +230,7 @@ def _neighbors(
         for slot in range(min(size, count)):
             back = slot
             if uniform and count > size:
-                noise = scramble(np.int64(entries[start + count - 1]) + 1)
+                noise = np.uint64(scramble(np.int64(entries[start + count - 1]) + 1))
                 back = (slot * count + int(np.int64(noise >> np.uint64(1))) % count) // size
             entry = np.int64(entries[start + count - 1 - back])
             e_id[row, slot] = entry >> 1

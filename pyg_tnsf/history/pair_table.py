@@ -25,7 +25,7 @@ class PairTable:
 @compiled(inline="always")
 def _cell(cells: np.ndarray, key: int) -> int:
     mask = len(cells) - 1
-    cell = int(np.int64(scramble(key)) & mask)
+    cell = scramble(key) & mask
     while cells[cell, ROW] and cells[cell, KEY] != key:
         cell = (cell + 1) & mask
     return cell

@@ -88,7 +88,7 @@ class _SketchTracker(Tracker):
 
 @compiled
 def _uniform(seed: int) -> float:
-    return ((scramble(seed) >> np.uint64(11)) + 0.5) / 2.0**53
+    return ((np.uint64(scramble(seed)) >> np.uint64(11)) + 0.5) / 2.0**53
 
 
 @compiled

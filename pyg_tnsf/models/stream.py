@@ -13,6 +13,7 @@ from pyg_tnsf.loader.nested import map_tensors
 from pyg_tnsf.loader.step import step_of
 from pyg_tnsf.models.base import LinkModel
 from pyg_tnsf.nn.node_state import NodeState
+from pyg_tnsf.torch_defaults import full_precision
 
 Batch = TypeVar("Batch")
 
@@ -42,7 +43,8 @@ class Stream:
 
     def score(self, inputs: Inputs) -> Tensor:
         self.seek(inputs.visible)
-        return self.model(self._on_device(inputs))
+        with full_precision():
+            return self.model(self._on_device(inputs))
 
     def encode(self, inputs: Inputs) -> tuple[Any, Any]:
         self.seek(inputs.visible)
@@ -52,7 +54,8 @@ class Stream:
         """The embeddings of the rows' first sources."""
         self.seek(inputs.visible)
         inputs = self._on_device(inputs)
-        return self.model.embed(inputs.nodes).index_select(0, inputs.src[:, 0])
+        with full_precision():
+            return self.model.embed(inputs.nodes).index_select(0, inputs.src[:, 0])
 
     def seek(self, visible: int) -> None:
         """Brings memory to what a query may see when `visible` events precede it."""
@@ -76,7 +79,8 @@ class Stream:
         step = self._on_device(step_of(self.log, self.position, end, self.needs))
         if end == len(self.log):  # Its last timestamp may yet be asked about, or gain events.
             self._remember(step.n_id)
-        self.model.update_state(step)
+        with full_precision():
+            self.model.update_state(step)
         self.position = end
 
     def _remember(self, n_id: Tensor) -> None:

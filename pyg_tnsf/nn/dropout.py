@@ -20,4 +20,4 @@ def dropout(x: Tensor, share: float) -> Tensor:
 def _fill(factors: np.ndarray, seed: int, share: float) -> None:
     lowest, kept = np.uint64(share * 2.0**64), np.float32(1 / (1 - share))
     for i in range(len(factors)):
-        factors[i] = kept if scramble(seed + i) >= lowest else np.float32(0)
+        factors[i] = kept if np.uint64(scramble(seed + i)) >= lowest else np.float32(0)

@@ -1,6 +1,7 @@
 """The MLP-Mixer of TPNet."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -69,7 +70,8 @@ class _Block(torch.nn.Module):
 
     def across_tokens(self, columns: Tensor) -> Tensor:
         """`mix_tokens(columns.T).T`. A CPU is several times quicker along these long rows."""
-        norm, first, activation, second = self.mix_tokens
+        layers: Any = self.mix_tokens
+        norm, first, activation, second = layers
         scaled = torch.batch_norm(columns, None, None, None, None, True, 0.0, norm.eps, False)
         bias = first(norm.bias).unsqueeze(1)
         hidden = activation(torch.addmm(bias, first.weight * norm.weight, scaled))

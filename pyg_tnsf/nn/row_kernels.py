@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import torch
 from numba import njit
-from numba.extending import register_jitable
 from torch import Tensor
+
+from pyg_tnsf.history.arrays import scramble
 
 
 def handles(rows: Tensor) -> bool:
@@ -17,14 +18,6 @@ def handles(rows: Tensor) -> bool:
 def as_array(tensor: Tensor) -> np.ndarray:
     """The tensor on the host. Contiguous, since Numba compiles anew for each layout."""
     return tensor.contiguous().numpy(force=True)
-
-
-@register_jitable
-def scramble(x: Any) -> Any:
-    """SplitMix64's finaliser, for an int64 tensor or a compiled int64. Masks undo sign shifts."""
-    x = (x ^ ((x >> 30) & (2**34 - 1))) * (0xBF58476D1CE4E5B9 - 2**64)
-    x = (x ^ ((x >> 27) & (2**37 - 1))) * (0x94D049BB133111EB - 2**64)
-    return x ^ ((x >> 31) & (2**33 - 1))
 
 
 @njit(cache=True, nogil=True)

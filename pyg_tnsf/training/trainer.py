@@ -75,6 +75,16 @@ class Trainer:
         done = len(self.curves)
         return done >= self.settings.epochs or done - self.best_epoch >= self.settings.patience
 
+    @property
+    def prefetches(self) -> bool:
+        if self.settings.prefetch is not None:
+            return self.settings.prefetch
+        # On a CPU the worker must not take a core from torch. And only statistics give it enough
+        # compiled work to make up for the turns that it takes with the GIL.
+        has_spare_core = _cores() > self.team.size * torch.get_num_threads()
+        is_worthwhile = has_spare_core and self.stream.needs.statistics is not None
+        return self.stream.device.type != "cpu" or is_worthwhile
+
     def run_epoch(self, on_batch: Callable[[], None] = lambda: None) -> dict[str, Any]:
         """Trains and validates once, and returns the epoch's point on the learning curves."""
         started = time.perf_counter()
@@ -99,12 +109,7 @@ class Trainer:
         total = torch.zeros((), device=stream.device)
         for index, batch in enumerate(self._loader(epoch)):
             self._set_rate((epoch + (index + 0.5) / len(self.batches)) / self.settings.epochs)
-            loss = self.objective(stream, batch)
-            self.optimizer.zero_grad()
-            loss.backward()
-            total += self.mean_gradient(loss.detach())
-            self.optimizer.step()
-            self.averaged.update()
+            total += self.step(stream, batch)
             if (
                 index % _CHECK_EVERY == 0 or index == len(self.batches) - 1
             ) and not total.isfinite():
@@ -116,6 +121,16 @@ class Trainer:
         self.objective.end_epoch()
         self._follow_first()
         return float(total) / len(self.batches)
+
+    def step(self, stream: Stream, batch: Batch) -> Tensor:
+        """Trains on one batch. Its loss stays on the device, since reading it would wait."""
+        loss = self.objective(stream, batch)
+        self.optimizer.zero_grad()
+        loss.backward()
+        loss = self.mean_gradient(loss.detach())
+        self.optimizer.step()
+        self.averaged.update()
+        return loss
 
     def validate(self) -> dict[str, float | None]:
         """AP under each kind of negative and, if it counts, MRR."""
@@ -157,10 +172,7 @@ class Trainer:
 
     def _loader(self, epoch: int) -> Iterable[Batch]:
         batches, device = self.batches.epoch(epoch), self.stream.device
-        prefetch = self.settings.prefetch
-        if prefetch is None:  # A worker helps only if it does not take a core from torch.
-            prefetch = device.type != "cpu" or _cores() > self.team.size * torch.get_num_threads()
-        if prefetch:
+        if self.prefetches:
             return AsyncLoader(batches, device)
         if device.type == "cpu":
             return batches

@@ -3,7 +3,7 @@ import torch
 from torch.nn.functional import scaled_dot_product_attention
 
 from pyg_tnsf.nn.attention import TemporalAttention
-from pyg_tnsf.nn.pooling import Around
+from pyg_tnsf.nn.pooling import Around, attend
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=["compiled", "torch"])
@@ -35,3 +35,19 @@ def test_folded_attention_equals_torchs_in_values_and_gradients(heads, dtype):
 def test_heads_must_divide_the_width():
     with pytest.raises(ValueError, match="does not divide"):
         TemporalAttention(4, 4, 5, 2)
+
+
+def test_a_dominant_neighbour_and_dropped_ones_give_torchs_result():
+    torch.manual_seed(0)
+    states, queries = torch.randn(9, 70), 40 * torch.randn(2, 3, 75)
+    index, center = torch.randint(9, (6, 5)), torch.randint(3, (6,))
+    time, mask = torch.randn(6, 5, 5), torch.rand(6, 5) < 0.7  # Padding may be anywhere.
+    keep, upstream = mask * torch.rand(2, 6, 5).round() * 2, torch.randn(2, 6, 75)
+
+    def run(dtype):
+        leaves = [part.to(dtype).requires_grad_() for part in (states, queries)]
+        around = Around(leaves[0], index, time.to(dtype), time[..., :0].to(dtype), mask, center)
+        out = torch.stack(attend(list(leaves[1]), around, keep.to(dtype)))
+        return [part.float() for part in (out, *torch.autograd.grad(out, leaves, upstream))]
+
+    torch.testing.assert_close(run(torch.float32), run(torch.float64), rtol=1e-3, atol=1e-2)

@@ -5,6 +5,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
+from pyg_tnsf.history.arrays import scramble
 from pyg_tnsf.nn import row_kernels
 from pyg_tnsf.nn.id_table import IDTable
 from pyg_tnsf.nn.optim import Adam
@@ -39,7 +40,7 @@ def test_torch_hashes_like_the_compiled_loop(monkeypatch):
 def test_the_hash_is_splitmix64():
     """Checkpoints hold only offsets, so a change to the hash would silently spoil them all."""
     golden_gamma, first_output = 0x9E3779B97F4A7C15 - 2**64, 0xE220A8397B1DCDAF - 2**64
-    assert row_kernels.scramble(torch.tensor(golden_gamma)) == first_output
+    assert scramble(torch.tensor(golden_gamma)) == first_output
     assert_close(first_rows(torch.tensor([7]), seed=3)[0, :2], torch.tensor([-0.4948, -1.056417]))
 
 

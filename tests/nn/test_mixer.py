@@ -17,14 +17,16 @@ def plain(mixer, x, mask):
 
 
 @pytest.mark.parametrize("blocks", [1, 3])
-@pytest.mark.parametrize("lengths", [[4, 4], [4, 0, 1, 3], [0, 0]])
-def test_values_and_gradients_match_a_dense_mixer(blocks, lengths):
+@pytest.mark.parametrize(
+    ("tokens", "lengths"), [(4, [4, 4]), (4, [4, 0, 1, 3]), (4, [0, 0]), (5, [5] * 5), (1, [1, 0])]
+)
+def test_values_and_gradients_match_a_dense_mixer(blocks, tokens, lengths):
     torch.manual_seed(0)
-    mixer = MeanMixer(4, 6, blocks, dropout=0.5).double().eval()
+    mixer = MeanMixer(tokens, 6, blocks, dropout=0.5).double().eval()
     for parameter in mixer.parameters():  # The norms start as ones and zeros, which hide errors.
         torch.nn.init.normal_(parameter)
-    mask = torch.arange(4) < torch.tensor(lengths)[:, None]
-    x = torch.randn(len(mask), 4, 6, dtype=torch.double, requires_grad=True)
+    mask = torch.arange(tokens) < torch.tensor(lengths)[:, None]
+    x = torch.randn(len(mask), tokens, 6, dtype=torch.double, requires_grad=True)
     upstream = torch.randn(len(mask), 6, dtype=torch.double)
     found, expected = (
         (out, torch.autograd.grad(out, [x, *mixer.parameters()], upstream))

@@ -9,6 +9,7 @@ import torch
 from pyg_tnsf import fit
 from pyg_tnsf.data.generate import generate_events
 from pyg_tnsf.models.registry import BASELINES, MODELS
+from pyg_tnsf.training.run import Run
 from pyg_tnsf.training.trainer import Trainer
 
 EVENTS = generate_events(400, 40, num_features=2)
@@ -126,3 +127,37 @@ def test_progress_goes_to_standard_error_on_request(progress, small_model, capsy
     out, err = capsys.readouterr()
     assert not out
     assert "epoch 1" in err if progress else not err
+
+
+@pytest.mark.parametrize(
+    ("name", "cores", "setting", "expected"),
+    [
+        ("echo", 2, None, True),
+        ("echo", 1, None, False),
+        ("tgn", 2, None, False),
+        ("tgn", 1, True, True),
+        ("echo", 2, False, False),
+    ],
+)
+def test_a_cpu_prefetches_by_default_only_where_it_pays(
+    name, cores, setting, expected, small_model, monkeypatch
+):
+    monkeypatch.setattr("pyg_tnsf.training.trainer._cores", lambda: cores)
+    run = Run.prepare(
+        EVENTS, small_model(name), {"device": "cpu", "prefetch": setting, "batch_size": 20}
+    )
+    workers, threads = [], set(threading.enumerate())
+    run.trainer().train(0, lambda: workers.extend(set(threading.enumerate()) - threads))
+    assert bool(workers) == expected
+
+
+@pytest.mark.parametrize("name", ["echo", "tgn", "jodie", "dyrep", "tgat", "tpnet"])
+@pytest.mark.parametrize("loss", ["bce", "softmax"])
+def test_a_step_never_reads_back_from_its_device(name, loss, small_model, monkeypatch):
+    # Meta tensors take a GPU's code paths but hold no values, so any host sync raises.
+    monkeypatch.setattr("pyg_tnsf.training.run.choose_device", lambda _: torch.device("meta"))
+    trainer = Run.prepare(EVENTS, small_model(name), {"loss": loss, "batch_size": 50}).trainer()
+    stream = trainer.stream.on(trainer.train_log)
+    losses = [trainer.step(stream, batch) for batch in trainer._loader(0)]
+    assert len(losses) > 3
+    assert all(parameter.grad.is_meta for parameter in trainer.model.parameters())
