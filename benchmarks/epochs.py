@@ -67,7 +67,8 @@ def epochs(options: Options, log: str) -> Rows:
 def nodes(options: Options) -> Rows:
     """A training step on the same generated events, whose nodes are scattered among few or many.
     Every node has had an event before."""
-    few, many, length = (100, 1000, 1500) if options.quick else (10_000, 1_000_000, 60_000)
+    few, many = (100, 1000) if options.quick else (10_000, 1_000_000)
+    length = 250 * options.batches * (options.rounds + 1) + many // 100  # more than is timed
 
     def side(model: str, size: int, report: Report) -> None:
         later, ids = generate_events(length, few), torch.randperm(size)

@@ -12,9 +12,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from itertools import tee
 from pathlib import Path
 from typing import Any
 
+import chart
 import drop_in
 import epochs
 import jobs
@@ -60,18 +62,22 @@ def parse() -> argparse.Namespace:
     text = f"{', '.join(known)}; by default each section has its own"
     add("--logs", nargs="+", choices=known, metavar="NAME", help=text)
     add("--rounds", type=int, help="turns that each side takes (default: 5)")
-    add("--batches", type=int, help="batches timed in a turn (default: 16)")
+    add("--batches", type=int, help="batches timed in a turn (default: 80)")
     add("--quick", action="store_true", help="tiny inputs, to see that every section runs")
     add("--out", type=Path, metavar="FILE", help="write the tables here too")
+    add("--figure", type=Path, metavar="FILE", help="draw the epochs section in this PNG file")
     args = parser.parse_args()
-    for name, usual in (("rounds", 5), ("batches", 16)):
+    for name, usual in (("rounds", 5), ("batches", 80)):
         if getattr(args, name) is None:
             setattr(args, name, 1 if args.quick else usual)
         elif getattr(args, name) < 1:
             parser.error(f"--{name} must be at least 1")
-    if args.out and not args.out.parent.is_dir():
-        parser.error(f"cannot write {args.out}: its folder does not exist")
+    for file in (args.out, args.figure):
+        if file and not file.parent.is_dir():
+            parser.error(f"cannot write {file}: its folder does not exist")
     args.only = args.only or [name for name in BY_NAME if args.quick or name not in ON_REQUEST]
+    if args.figure and "epochs" not in args.only:
+        parser.error("--figure needs the epochs section")
     args.plan = {BY_NAME[name]: chosen_logs(SECTIONS[BY_NAME[name]], args) for name in args.only}
     if args.logs and not any(args.plan.values()):
         parser.error("--logs does not apply: these sections make their own")
@@ -136,8 +142,11 @@ def main() -> None:
             parts = [section(options, name) for name in names] if names else [section(options)]
             started = time.perf_counter()
             try:
-                for line in table(row for part in parts for row in part):
+                rows, again = tee(row for part in parts for row in part)
+                for line in table(rows):
                     say(line)
+                if args.figure and section is epochs.epochs:
+                    chart.draw_epochs(again, args.figure)
             except (ChildProcessError, subprocess.CalledProcessError) as error:
                 failed.append(section.__name__)
                 say(f"\n**Failed:** {error}")

@@ -1,5 +1,7 @@
 """The command line. Commands import the library inside their bodies, so that help is instant."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -41,4 +43,8 @@ def _program(
 
 
 def main() -> None:
+    # torch and PyG make many lasting objects. Searching them for cycles, while they load and
+    # again at exit, would be much of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="pyg-tnsf")

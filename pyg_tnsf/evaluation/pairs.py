@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ class PairTask:
         queries = Queries(*map(np.concatenate, zip(*parts, strict=True)))
         self.order = np.lexsort((queries.t, queries.visible))
         self.queries, self.mask = queries.rows(self.order), np.concatenate(masks)
-        self.scores: dict[str, np.ndarray] = defaultdict(lambda: np.empty(self.mask.shape))
+        self.scores: dict[str, np.ndarray] = defaultdict(partial(np.empty, self.mask.shape))
 
     def blocks(self, max_pairs: int, step_size: int | None) -> Iterator[tuple[Queries, slice]]:
         for rows in row_ranges(self.queries.visible, max_pairs // self.mask.shape[1], step_size):

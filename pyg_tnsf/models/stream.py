@@ -32,7 +32,7 @@ class Stream:
         self.model, self.needs, self.log = model, needs, log
         self.step_size, self.device = step_size, device
         self.position = 0  # how many events are in memory
-        self._undo: Callable[[], None] | None = None
+        self._undo: Callable[[], int] | None = None
         self._undo_length = 0
         keep_freed_memory()
 
@@ -63,7 +63,7 @@ class Stream:
             return
         target = self._step_end(visible // self.step_size)
         if self._undo and (target < self.position or len(self.log) > self._undo_length):
-            self._undo()
+            self.position, self._undo = self._undo(), None
         if target < self.position:
             self.model.reset_state()
             self.position = 0
@@ -93,12 +93,12 @@ class Stream:
                 else:
                     whole.append((module, name, buffer.clone()))
 
-        def undo() -> None:
+        def undo() -> int:  # It holds no `self`, so a dropped stream is freed at once.
             for state, name, saved in rows:
                 getattr(state, name)[n_id] = saved
             for module, name, saved in whole:
                 setattr(module, name, saved)
-            self.position, self._undo = position, None
+            return position
 
         self._undo, self._undo_length = undo, len(self.log)
 

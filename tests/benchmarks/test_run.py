@@ -16,8 +16,10 @@ def python(*arguments):
 
 
 def test_every_section_prints_a_table(tmp_path):
-    result = python("run.py", "--quick", "--out", tmp_path / "speed.md")
+    outputs = "--out", tmp_path / "speed.md", "--figure", tmp_path / "epochs.png"
+    result = python("run.py", "--quick", *outputs)
     assert result.returncode == 0, result.stderr
+    assert (tmp_path / "epochs.png").read_bytes().startswith(b"\x89PNG")
     assert (tmp_path / "speed.md").read_text("utf-8") == result.stdout
     sections = result.stdout.split("\n## ")[1:]
     assert {"epochs", "serving", "cli", "scale"} < {section.split()[0] for section in sections}

@@ -1,6 +1,8 @@
+import gc
 import json
 import random
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -161,3 +163,16 @@ def test_a_step_never_reads_back_from_its_device(name, loss, small_model, monkey
     losses = [trainer.step(stream, batch) for batch in trainer._loader(0)]
     assert len(losses) > 3
     assert all(parameter.grad.is_meta for parameter in trainer.model.parameters())
+
+
+@pytest.mark.parametrize("name", ["echo", "tetgn"])
+def test_a_dropped_predictor_is_freed_without_the_cycle_collector(name, small_model):
+    gc.disable()
+    try:
+        predictor = train(small_model(name), epochs=1)
+        predictor.top_k(0)  # Memory takes a step that may have to be taken back.
+        held = weakref.ref(predictor.model), weakref.ref(predictor._live.log)
+        del predictor
+        assert [reference() for reference in held] == [None, None]
+    finally:
+        gc.enable()
