@@ -1,7 +1,6 @@
 """TETGN."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -34,8 +33,6 @@ class TETGN(TGN):
     beta: float | None = None
     id_dim: int = 32
     exponential: bool = True
-
-    recipe: ClassVar[dict[str, Any]] = TGN.recipe | {"epochs": 24}
 
     def setup(self, profile: Profile) -> Needs:
         needs = super().setup(profile)

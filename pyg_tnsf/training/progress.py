@@ -51,6 +51,9 @@ def _starting_state(
     if not (resume and checkpoint):
         return None
     saved = storage.load(checkpoint, "checkpoint")
-    if changed := [name for name in identity if saved["identity"].get(name) != identity[name]]:
-        raise ValueError(f"{checkpoint} is from a run with other {', '.join(changed)}")
+    before = saved["identity"]
+    if changed := [name for name in identity if before.get(name) != identity[name]]:
+        had = ", ".join(f"{name}={before.get(name)!r}" for name in changed if name != "data")
+        hint = f" (it had {had})" if had else ""
+        raise ValueError(f"{checkpoint} is from a run with other {', '.join(changed)}{hint}")
     return saved["trainer"]

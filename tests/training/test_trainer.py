@@ -165,6 +165,12 @@ def test_a_step_never_reads_back_from_its_device(name, loss, small_model, monkey
     assert all(parameter.grad.is_meta for parameter in trainer.model.parameters())
 
 
+def test_a_refused_resume_says_what_the_run_had(tmp_path, small_model):
+    train(small_model("jodie"), epochs=1, checkpoint=tmp_path / "run")
+    with pytest.raises(ValueError, match=r"other epochs \(it had epochs=1\)"):
+        train(small_model("jodie"), epochs=2, checkpoint=tmp_path / "run", resume=True)
+
+
 @pytest.mark.parametrize("name", ["echo", "tetgn"])
 def test_a_dropped_predictor_is_freed_without_the_cycle_collector(name, small_model):
     gc.disable()
