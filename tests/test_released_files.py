@@ -10,20 +10,23 @@ Never write a folder again. A change that fails here needs a migration.
 import json
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from pyg_tnsf import Predictor, fit, read_events
+from pyg_tnsf.training.trainer import Trainer
 
 RELEASED = Path(__file__).parent / "released"
 SMALL = {"dim": 4, "time_dim": 20}
 OPTIONS = {
     "echo": {"dim": 4, "hidden_dim": 4},
     "tgn": SMALL,
-    "tetgn": SMALL | {"id_dim": 4},
+    "tetgn": SMALL | {"id_dim": 4, "dropout": 0.0},
     "jodie": SMALL,
     "dyrep": SMALL | {"neighbors": 2},
     "tgat": SMALL,
@@ -59,10 +62,8 @@ def answers(predictor):
     return [*at_first, *predictor.score(users, items, LATER.when.max() + pd.Timedelta(hours=1))]
 
 
-def assert_answers_as_released(predictor, folder, name):
-    expected = json.loads((folder / "answers.json").read_text())[name]
-    assert len(set(expected)) > 5
-    np.testing.assert_allclose(answers(predictor), expected, rtol=1e-4, atol=1e-5)
+def losses(predictor):
+    return [epoch["loss"] for epoch in predictor.metrics["curves"]]
 
 
 def saved(pattern):
@@ -72,21 +73,27 @@ def saved(pattern):
 
 @saved("*.safetensors")
 def test_a_released_predictor_answers_as_it_did(path):
-    assert_answers_as_released(Predictor.load(path, "cpu"), path.parent, path.stem)
+    expected = json.loads(path.with_name("answers.json").read_text())[path.stem]
+    assert len(set(expected)) > 5
+    np.testing.assert_allclose(answers(Predictor.load(path, "cpu")), expected, rtol=1e-4, atol=1e-5)
 
 
 @saved("*.checkpoint")
-def test_a_released_checkpoint_resumes(path, tmp_path):
+def test_an_interrupted_run_goes_on_as_it_would_have(path, tmp_path):
     resumed = fitted(path.stem, checkpoint=shutil.copy(path, tmp_path), resume=True)
-    assert_answers_as_released(resumed, path.parent, path.stem)
+    uninterrupted = Predictor.load(path.with_suffix(".safetensors"), "cpu")
+    assert losses(resumed) == pytest.approx(losses(uninterrupted), rel=1e-4)
 
 
 if __name__ == "__main__":
     folder, found = Path(sys.argv[1]), {}
     folder.mkdir(parents=True)
     for name in OPTIONS:
-        checkpoint = folder / f"{name}.checkpoint" if name in ("echo", "tetgn") else None
-        predictor = fitted(name, checkpoint=checkpoint)
+        predictor = fitted(name)
         predictor.save(folder / f"{name}.safetensors")
         found[name] = answers(predictor)
+    for name in ("echo", "tetgn"):
+        stop = mock.patch.object(Trainer, "validate", side_effect=[{"rnd": 0.5}, KeyboardInterrupt])
+        with stop, suppress(KeyboardInterrupt):
+            fitted(name, checkpoint=folder / f"{name}.checkpoint")
     (folder / "answers.json").write_text(json.dumps(found) + "\n")

@@ -27,8 +27,8 @@ def with_room(rows: np.ndarray, count: int, fill: float = 0) -> np.ndarray:
 def keep_freed_memory() -> None:
     """Spares each step the page faults of asking the system for its arrays again.
 
-    glibc keeps up to twice as much freed memory as the largest block that it has had back, of those
-    under 32 MiB (see M_MMAP_THRESHOLD in mallopt(3)). This block is never touched.
+    Once glibc has had a block of under 32 MiB back, it serves smaller ones from its heap and reuses
+    them (see M_MMAP_THRESHOLD in mallopt(3)). This block is never touched.
     """
     np.empty(31 << 20, np.uint8)
 

@@ -33,7 +33,8 @@ class DyRep(EmbeddingModel):
     def setup(self, profile: Profile) -> Needs:
         self.require_positive("heads", "neighbors")
         msg_dim = self.setup_shared(profile)
-        self.memory = _NeighborhoodMemory(self, msg_dim, profile)
+        self.memory = _NeighborhoodMemory(self, msg_dim, profile.span)
+        self.memory.grow(profile.num_nodes)
         return Needs(edge_features=self.edge_features, step_neighbors=self.neighbors)
 
     def encode(self, nodes: Nodes) -> Tensor:
@@ -47,18 +48,10 @@ class DyRep(EmbeddingModel):
 class _NeighborhoodMemory(RecurrentMemory):
     """Keeps the partner's neighbours with each update, so that the attention trains too."""
 
-    def __init__(self, model: DyRep, msg_dim: int, profile: Profile) -> None:
+    def __init__(self, model: DyRep, msg_dim: int, span: float) -> None:
         dim, time_dim = model.dim, model.time_dim
         context_dim = model.neighbors * (dim + 2)
-        super().__init__(
-            profile.num_nodes,
-            dim,
-            msg_dim,
-            time_dim,
-            profile.span,
-            gated=False,
-            context_dim=context_dim,
-        )
+        super().__init__(dim, msg_dim, time_dim, span, gated=False, context_dim=context_dim)
         self.attention = TemporalAttention(dim, dim + time_dim, dim, model.heads)
 
     def context(self, step: Step, partner_end: Tensor) -> Tensor:

@@ -24,7 +24,8 @@ class TGN(EmbeddingModel):
     def setup(self, profile: Profile) -> Needs:
         self.require_positive("layers", "heads", "neighbors")
         dim, span, msg_dim = self.dim, profile.span, self.setup_shared(profile)
-        self.memory = RecurrentMemory(profile.num_nodes, dim, msg_dim, self.time_dim, span)
+        self.memory = RecurrentMemory(dim, msg_dim, self.time_dim, span)
+        self.memory.grow(profile.num_nodes)
         self.encoder = NeighborEncoder(
             dim, msg_dim, dim, self.layers, self.heads, self.dropout, span, self.time_dim
         )

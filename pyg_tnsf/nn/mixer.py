@@ -15,7 +15,7 @@ from pyg_tnsf.nn.linear import Linear, padded_count
 class MeanMixer(torch.nn.Module):
     """Mixer blocks over `[n, tokens, dim]`, then the mean over tokens.
 
-    Padded tokens stay zero, so the wide channel layers run on real ones alone.
+    Padded tokens stay zero, so on a CPU the wide channel layers run on real ones alone.
     """
 
     def __init__(self, tokens: int, dim: int, blocks: int, dropout: float) -> None:

@@ -144,6 +144,9 @@ def _gather(flat: tuple, widths: tuple, r: int, vectors: np.ndarray, slots: np.n
             _copy(vectors, at + d + t, msg, slot, f)
             slots[count] = j
             count += 1
+    # The last four are read whole, and nothing of another row may reach this one.
+    for i in range(count * (d + t + f), (count + -count % 4) * (d + t + f)):
+        vectors[np.uint64(i)] = 0
     return count
 
 
@@ -158,7 +161,7 @@ def _forward(
 ) -> None:
     """Adds to `outs`, and fills `shares` with the softmax over each row's real neighbours."""
     (heads, rows, size), width = shares.shape, sum(widths)
-    vectors, slots = np.zeros((size + 3) * width, np.float32), np.empty(size, np.int64)
+    vectors, slots = np.empty((size + 3) * width, np.float32), np.empty(size, np.int64)
     values, center = np.empty(size + 3, np.float32), around[5]
     for r in range(rows):
         count = _gather(around, widths, r, vectors, slots)
@@ -190,7 +193,7 @@ def _backward(
 ) -> None:
     """Adds to `to_queries`, and to `to_states` unless it is empty."""
     (heads, rows, size), width = shares.shape, sum(widths)
-    vectors, slots = np.zeros((size + 3) * width, np.float32), np.empty(size, np.int64)
+    vectors, slots = np.empty((size + 3) * width, np.float32), np.empty(size, np.int64)
     weights, values = np.empty(size, np.float32), np.empty(size + 3, np.float32)
     index, center, d = around[1], around[5], widths[0] if len(to_states) else 0
     for r in range(rows):

@@ -24,7 +24,6 @@ class RecurrentMemory(NodeState):
 
     def __init__(
         self,
-        num_nodes: int,
         dim: int,
         msg_dim: int,
         time_dim: int,
@@ -38,9 +37,9 @@ class RecurrentMemory(NodeState):
         # A plain RNN is one layer over the message, which holds the node's own state already.
         self.cell = (torch.nn.GRUCell if gated else Linear)(2 * dim + msg_dim + time_dim, dim)
         self.input_dims = [dim, dim, msg_dim, 1, context_dim]  # own, partner, msg, gap, context
-        self.register_rows("state", num_nodes, dim)
-        self.register_rows("last_update", num_nodes, dtype=torch.float64, fill=-torch.inf)
-        self.register_rows("inputs", num_nodes, sum(self.input_dims))
+        self.register_rows("state", 0, dim)
+        self.register_rows("last_update", 0, dtype=torch.float64, fill=-torch.inf)
+        self.register_rows("inputs", 0, sum(self.input_dims))
 
     def forward(self, n_id: Tensor, num_learning: int) -> Tensor:
         """The nodes' states; in training the first `num_learning` carry gradients."""

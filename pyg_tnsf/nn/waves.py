@@ -42,7 +42,7 @@ class _Cosine(torch.autograd.Function):
         (angle,) = ctx.saved_tensors
         if torch.is_grad_enabled():  # under create_graph=True
             return -grad * angle.sin()
-        return _shifted(angle, 0.25).mul_(grad)
+        return grad * _shifted(angle, 0.25)
 
 
 def _shifted(angle: Tensor, turns: float) -> Tensor:

@@ -51,3 +51,10 @@ def test_a_dominant_neighbour_and_dropped_ones_give_torchs_result():
         return [part.float() for part in (out, *torch.autograd.grad(out, leaves, upstream))]
 
     torch.testing.assert_close(run(torch.float32), run(torch.float64), rtol=1e-3, atol=1e-2)
+
+
+def test_an_infinite_neighbour_spoils_no_other_row():
+    states, nothing = torch.tensor([[1.0], [torch.inf]]), torch.empty(2, 2, 0)
+    index, mask = torch.tensor([[0, 1], [0, 0]]), torch.tensor([[True, True], [True, False]])
+    around = Around(states, index, nothing, nothing, mask, torch.arange(2))
+    assert attend([torch.ones(2, 1)], around, mask[None].float())[0][1] == 1

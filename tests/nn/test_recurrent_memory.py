@@ -12,7 +12,7 @@ NODES = torch.arange(9)  # The last never has an event.
 def stepped(make_log):
     """A memory after some steps, and the states that a loop over nodes gives."""
     torch.manual_seed(0)
-    memory = RecurrentMemory(0, 4, 2, 4, span=100.0)
+    memory = RecurrentMemory(4, 2, 4, span=100.0)
     state, last = torch.zeros(len(NODES), 4), {}
     for step in range(4):
         src, dst = torch.randint(5 + step, (2, 6))
@@ -47,7 +47,7 @@ def test_training_reads_the_same_states_with_gradients(stepped):
 
 def test_a_new_memory_loads_a_grown_one_and_resets(stepped):
     memory, expected = stepped
-    other = RecurrentMemory(0, 4, 2, 4, span=100.0)
+    other = RecurrentMemory(4, 2, 4, span=100.0)
     other.load_state_dict(memory.state_dict())
     torch.testing.assert_close(other(NODES, len(NODES)), expected)
     other.reset_state()

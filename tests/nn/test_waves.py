@@ -30,3 +30,9 @@ def test_the_compiled_time_code_equals_torchs(shape, dim, sizes, monkeypatch):
     compiled = code(gap)
     monkeypatch.setattr(waves, "handles", lambda _: False)
     assert_close(compiled, code(gap), rtol=0, atol=2e-5)
+
+
+def test_gradients_can_be_batched():
+    angle = torch.arange(4.0)
+    jacobian = torch.autograd.functional.jacobian(waves.cosine, angle, vectorize=True)
+    assert_close(jacobian, -angle.sin().diag())
