@@ -24,7 +24,7 @@ class Step(NamedTuple):
     n_id: Tensor  # [U], the distinct nodes
     last_end: Tensor  # [U], each one's last end
     partner: Tensor  # [U], the node at that event's other end, into n_id
-    num_nodes: int  # how many rows the nodes need
+    num_nodes: int  # rows for these nodes and for all of training's, so that memory seldom grows
 
 
 def step_of(log: Log, start: int, end: int, needs: Needs) -> Step:
@@ -43,4 +43,5 @@ def step_of(log: Log, start: int, end: int, needs: Needs) -> Step:
         neighbor, e_id = found.reshape(shape), e_id.reshape(shape)
         gap[:] = (t[:, None, None] - log.t[e_id]) * (e_id >= 0)
     parts = src, dst, t, msg, log.keys(src), log.keys(dst), neighbor, gap, n_id, last_end, partner
-    return Step._make([*map(from_numpy, parts), int(n_id[-1]) + 1])
+    num_nodes = max(int(n_id[-1]) + 1, log.profile.num_nodes)
+    return Step._make([*map(from_numpy, parts), num_nodes])

@@ -34,7 +34,6 @@ class DyRep(EmbeddingModel):
         self.require_positive("heads", "neighbors")
         msg_dim = self.setup_shared(profile)
         self.memory = _NeighborhoodMemory(self, msg_dim, profile.span)
-        self.memory.grow(profile.num_nodes)
         return Needs(edge_features=self.edge_features, step_neighbors=self.neighbors)
 
     def encode(self, nodes: Nodes) -> Tensor:

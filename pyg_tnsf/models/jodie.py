@@ -29,7 +29,6 @@ class JODIE(EmbeddingModel):
     def setup(self, profile: Profile) -> Needs:
         msg_dim = self.setup_shared(profile)
         self.memory = RecurrentMemory(self.dim, msg_dim, self.time_dim, profile.span, gated=False)
-        self.memory.grow(profile.num_nodes)
         self.projection = torch.nn.Linear(1, self.dim)
         self.log_span = math.log1p(profile.span)
         return Needs(edge_features=self.edge_features)

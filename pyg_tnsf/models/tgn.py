@@ -25,7 +25,6 @@ class TGN(EmbeddingModel):
         self.require_positive("layers", "heads", "neighbors")
         dim, span, msg_dim = self.dim, profile.span, self.setup_shared(profile)
         self.memory = RecurrentMemory(dim, msg_dim, self.time_dim, span)
-        self.memory.grow(profile.num_nodes)
         self.encoder = NeighborEncoder(
             dim, msg_dim, dim, self.layers, self.heads, self.dropout, span, self.time_dim
         )
