@@ -34,17 +34,14 @@ class NeighborEncoder(torch.nn.Module):
     def forward(self, state: Tensor, neighbors: Neighbors) -> Tensor:
         """`state` has a row for each of `Nodes.n_id`."""
         time = self.time_code(neighbors.gap)
+        index, center = neighbors.node, neighbors.center
         # A few rows more than needed spare the first layer its padding.
-        z, index = state[: padded_count(neighbors.num_centers)], neighbors.node
-        center = neighbors.center
+        num_queries = padded_count(neighbors.num_centers)
         # Each layer drops the outermost hop, which the layers above it no longer read.
         for depth, (layer, rows) in enumerate(zip(self.layers, neighbors.ends[::-1], strict=True)):
-            if depth:
-                z, index, center = (
-                    state[:rows],
-                    neighbors.child,
-                    torch.arange(rows, device=z.device),
-                )
+            if depth:  # Above the first layer, each row has a state of its own.
+                index, num_queries = neighbors.child, rows
+                center = torch.arange(rows, device=state.device)
             parts = index, time, neighbors.msg, neighbors.mask, center
-            state = layer(z, Around(state, *(part[:rows] for part in parts)))
+            state = layer(state[:num_queries], Around(state, *(part[:rows] for part in parts)))
         return state
