@@ -6,10 +6,10 @@ import numpy as np
 
 from pyg_tnsf.engine.scorer import Scorer
 from pyg_tnsf.engine.stream import Stream
+from pyg_tnsf.history.catalogue import Catalogue
 from pyg_tnsf.history.ledger import Ledger
 from pyg_tnsf.history.queries import Queries
 from pyg_tnsf.history.tracker import TrackerSpec
-from pyg_tnsf.serving.catalogue import Catalogue
 
 #: The latest so many events, and the rest of their timestamps, can change at a cost that does not
 #: grow with the log. Before them, a change replays the log.

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyg_tnsf.serving.catalogue import EXACT_LIMIT, best
+from pyg_tnsf.history.catalogue import EXACT_LIMIT, best
 from pyg_tnsf.serving.live import LiveStream
 
 _SCORES_AT_ONCE = 1 << 20

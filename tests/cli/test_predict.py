@@ -37,9 +37,9 @@ def test_top_k(cli, trained, predictor):
 
 @pytest.mark.parametrize("flag", ["exact", "shortlist"])
 def test_top_k_by_either_method(predict, predictor, flag, monkeypatch):
-    monkeypatch.setattr("pyg_tnsf.serving.catalogue._PLACES", (1, 1, 1))
-    monkeypatch.setattr("pyg_tnsf.serving.catalogue._LATEST_EVENTS", 1)
-    monkeypatch.setattr("pyg_tnsf.serving.catalogue._SPREAD_EVENTS", 1)
+    monkeypatch.setattr("pyg_tnsf.history.catalogue._PLACES", (1, 1, 1))
+    monkeypatch.setattr("pyg_tnsf.history.catalogue._LATEST_EVENTS", 1)
+    monkeypatch.setattr("pyg_tnsf.history.catalogue._SPREAD_EVENTS", 1)
     monkeypatch.setattr("pyg_tnsf.serving.ranking.EXACT_LIMIT", 0 if flag == "exact" else 10**6)
     expected = predictor.top_k("nobody", exact=flag == "exact")
     assert not expected.equals(predictor.top_k("nobody"))

@@ -4,8 +4,8 @@ import pytest
 
 from pyg_tnsf import Predictor, fit, read_events
 from pyg_tnsf.data.generate import generate_events
+from pyg_tnsf.history import catalogue
 from pyg_tnsf.history.index import HistoryIndex
-from pyg_tnsf.serving import catalogue
 
 EVENTS = generate_events(3000, 500)
 TABLE = pd.DataFrame({"src": EVENTS.src, "dst": EVENTS.dst, "t": np.arange(3000) // 5})

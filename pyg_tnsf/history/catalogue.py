@@ -20,6 +20,11 @@ _PLACES = 1000, 1000, 1500
 _NEVER = 2**62
 
 
+def shortlist_size(k: int) -> int:
+    """How many destinations to score, to find a source's best `k`."""
+    return max(sum(_PLACES), 2 * k)
+
+
 class Catalogue:
     """A log's distinct destinations at any point. Following it costs what its new events touch."""
 
@@ -71,6 +76,20 @@ class Catalogue:
         self._first_end[ends[self._first_end[ends] >= 2 * position]] = _NEVER
         self._first_loop = self._first_loop if self._first_loop < position else _NEVER
         self._count, self._position = count, position
+
+    def shortlists(
+        self, src: np.ndarray, visible: np.ndarray, size: int, new_only: bool = False
+    ) -> np.ndarray:
+        """Each source's likeliest destinations, `[Q, size]`, in no order and padded with -1.
+
+        With `new_only`, none is a destination that the source has had.
+        """
+        lists = np.full((len(src), size), -1, np.int64)
+        for row, (source, seen) in enumerate(zip(src.tolist(), visible.tolist(), strict=True)):
+            had = self.log.destinations_of(source, seen).tolist() if new_only else []
+            found = self.shortlist(source, seen, 1, had)[:size]
+            lists[row, : len(found)] = found
+        return lists
 
     def shortlist(self, source: int, visible: int, k: int, excluded: list[int]) -> np.ndarray:
         """Likely destinations of `source`, sorted, none of them `excluded`.
