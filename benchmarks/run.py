@@ -48,7 +48,7 @@ SECTIONS = {
     serving.serving: [*WIKIPEDIA, "hubs", "ties"],
     serving.late: None,
     serving.scoring: ["wikipedia"],
-    history.catalogue: None,
+    serving.catalogue: None,
     serving.shortlist: ["mathoverflow"],
     jobs.cli: None,
     jobs.scale: None,
