@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pyg_tnsf.history.feature_rows import FeatureRows
-from pyg_tnsf.utils.arrays import with_room
+from pyg_tnsf.utils.arrays import spread, with_room
 from pyg_tnsf.utils.compiling import compiled
 from pyg_tnsf.utils.hashing import scramble
 from pyg_tnsf.utils.ids import rows_needed
@@ -136,6 +136,26 @@ class HistoryIndex:
         start, size, _ = self._runs[node] if node < len(self._runs) else (0, 0, 0)
         entries = self._entries[start : start + size]
         return self._dst[entries[(entries & 1 == 0) & (entries < 2 * visible)] >> 1]
+
+    def event_counts(self, node: np.ndarray) -> np.ndarray:
+        """How many events each node has in all, at either end."""
+        self.index_pending()
+        counts, known = np.zeros(len(node), np.int64), node < len(self._runs)
+        counts[known] = self._runs[node[known], SIZE]
+        return counts
+
+    def events_of(
+        self, node: np.ndarray, visible: np.ndarray, as_dst: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Every visible event with one of these nodes as its source, or else as its destination.
+
+        Returns each one's row in `node` and its `e_id`, row by row and oldest first.
+        """
+        row, place = spread(self.event_counts(node))
+        owner = node[row]
+        e_id = (self._entries[self._runs[owner, START] + place] >> 1).astype(np.int64)
+        fits = (e_id < visible[row]) & ((self._dst if as_dst else self._src)[e_id] == owner)
+        return row[fits], e_id[fits]
 
     def neighborhood(
         self,

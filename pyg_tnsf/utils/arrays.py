@@ -19,6 +19,12 @@ def with_room(rows: np.ndarray, count: int, fill: float = 0) -> np.ndarray:
     return out
 
 
+def spread(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For runs of these lengths laid end to end, each entry's run and its place in that run."""
+    run = np.arange(len(counts)).repeat(counts)
+    return run, np.arange(len(run)) - (counts.cumsum() - counts)[run]
+
+
 @torch.inference_mode(False)  # Rows made in that mode could not be written outside it.
 def grown(rows: Tensor, count: int, fill: float = 0) -> Tensor:
     """`rows` with `fill` rows added up to `count`, in amortised constant time per row.
