@@ -1,12 +1,14 @@
 """The logs that the benchmarks run on, and a model made ready for one."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from turns import Options
 
-from pyg_tnsf import Predictor, TemporalData, read_events
+from pyg_tnsf import Predictor, TemporalData, fit, read_events
 from pyg_tnsf.data.generate import generate_events
 from pyg_tnsf.serving.learned import Learned
 from pyg_tnsf.serving.record import Record
@@ -29,6 +31,24 @@ GENERATED = {
     "mooc-shape": (411_749, 7144, 4),
     "lastfm-shape": (1_293_103, 1980, 2),
 }
+# Logs of users and items: the file, and its columns of source, destination and time.
+SHOPS = {
+    "movielens": ("movielens-ratings.csv.gz", "userId", "movieId", "timestamp"),
+    "online-retail": ("online-retail.csv.gz", "customer", "product", "t"),
+    "beauty": ("amazon-beauty.csv.gz", "user", "item", "day"),
+}
+
+
+def shop_table(folder: Path, file: str, *columns: str) -> pd.DataFrame:
+    """Ids and times alone, as `src`, `dst` and `t`: no peer reads ratings or prices."""
+    return pd.read_csv(folder / file)[list(columns)].set_axis(["src", "dst", "t"], axis=1)
+
+
+def load_shop(name: str, folder: Path | None) -> TemporalData:
+    """One of `SHOPS`, or a small generated log for any other name."""
+    if name not in SHOPS:
+        return read_events(generate_events(3000, 300, bipartite=True))
+    return read_events(shop_table(folder, *SHOPS[name]), bipartite=True)
 
 
 def label(name: str) -> str:
@@ -56,6 +76,12 @@ def load(name: str, options: Options) -> TemporalData:
 
 def prepared(events: TemporalData, model: str, **settings: Any) -> Run:
     return Run.prepare(read_events(events), *check_options(model, {"device": "cpu"} | settings))
+
+
+def compile_kernels() -> None:
+    """Trains and asks Echo once, so that no timing includes loading its compiled code."""
+    events = generate_events(600, 60, bipartite=True)
+    fit(events, epochs=1, device="cpu", progress=False).top_k(new_only=True, exact=False)
 
 
 def untrained_predictor(events: TemporalData, model: str) -> Predictor:

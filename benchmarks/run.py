@@ -11,10 +11,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
 from itertools import tee
 from pathlib import Path
-from typing import Any
 
 import chart
 import drop_in
@@ -28,6 +26,7 @@ import reading
 import serving
 import torch
 import torch_geometric
+from tables import table
 from turns import THREADS, Options
 
 WIKIPEDIA = ["wikipedia", "wikipedia-172"]
@@ -113,19 +112,6 @@ def warm_up(options: Options) -> None:
         trainer.validate()
     for model in ("echo", "recency"):
         logs.untrained_predictor(events, model).top_k(0, exact=False)
-
-
-def table(rows: Iterator[dict[str, Any]]) -> Iterator[str]:
-    for index, row in enumerate(rows):
-        if index == 0:
-            yield f"| {' | '.join(row)} |\n|{'---|' * len(row)}"
-        yield f"| {' | '.join(map(cell, row.values()))} |"
-
-
-def cell(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:,.{3 if value < 1 else 2 if value < 100 else 0}f}"
-    return f"{value:,}" if isinstance(value, int) else value
 
 
 def main() -> None:
