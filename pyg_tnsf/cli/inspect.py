@@ -104,6 +104,8 @@ def _reading(events: "TemporalData") -> Rows:
         ),
     )
     yield "Direction", "undirected" if origin.undirected else "from source to destination"
+    if schema.types:
+        yield "Types", column(origin.edge_type) + _types(events)
     names = _feature_names(features)
     where = "from the .npy file beside it" if origin.features_beside else _listing(names)
     yield "Edge features", f"{features.width} wide: {where}" if names else "none"
@@ -116,6 +118,12 @@ def _reading(events: "TemporalData") -> Rows:
     yield "Labels", column(origin.label) + _labels(events) if "y" in events else "none"
     for note in origin.notes:
         yield "Note", note
+
+
+def _types(events: "TemporalData") -> str:
+    counts, names = events.edge_type.bincount(), events.schema.types.names
+    by_count = counts.argsort(descending=True, stable=True)
+    return _listing(f"{counts[index]:,} × {names[index]}" for index in by_count)
 
 
 def _labels(events: "TemporalData") -> str:

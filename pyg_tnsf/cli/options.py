@@ -75,6 +75,11 @@ RANKING = _group(
 )
 TRAINING = {
     **_group(
+        "What to predict",
+        ("--target", list[str], "TYPE", "Train on and measure only this type. Repeatable."),
+        ("--both-directions", bool, None, "Ask each event from its destination too."),
+    ),
+    **_group(
         "Model",
         ("--model", str, "NAME", _MODELS),
         ("--alpha", float, "A", "TETGN: the trajectory's gain per hop."),
@@ -113,6 +118,7 @@ LATER_FILE = _group(
     ("--src", str, "COLUMN", "Sources, by name or position from 0."),
     ("--dst", str, "COLUMN", "Destinations."),
     ("--time", str, "COLUMN", "Numbers or datetimes."),
+    ("--edge-type", str, "COLUMN", "The type of each event, such as view or buy."),
     ("--time-format", str, "FORMAT", "As in '%d/%m/%Y %H:%M', or 'number'."),
     ("--timezone", str, "ZONE", "Of datetimes that name none. UTC by default."),
     ("--header/--no-header", bool, None, "Whether the first row names the columns."),

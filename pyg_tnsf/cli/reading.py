@@ -52,6 +52,8 @@ def _summary(events: "TemporalData", warned: list[str]) -> Iterator[str]:
             f"One id space: {len(nodes):,} nodes, and a source and a destination with the same id "
             f"are one node. Links are {'undirected' if origin.undirected else 'directed'}."
         )
+    if schema.types:
+        yield f"There are {len(schema.types):,} types of event: {schema.types.listing()}."
     first, last = map(schema.format_time, (events.t[0], events.t[-1]))
     written = f", written as {schema.clock.format}" if schema.clock.format else ""
     yield f"Times run from {first} to {last}{written}."

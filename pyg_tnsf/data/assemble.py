@@ -10,6 +10,7 @@ import torch
 
 from pyg_tnsf.data.cells import as_array, as_column, refuse
 from pyg_tnsf.data.clock import Clock
+from pyg_tnsf.data.edge_types import EdgeTypes, distinct_names
 from pyg_tnsf.data.feature_matrix import EXACT_KEYS, FeatureMatrix
 from pyg_tnsf.data.features import Features, checked_matrix
 from pyg_tnsf.data.nodes import NodeIndex
@@ -32,8 +33,9 @@ def assemble(
     msg: FeatureMatrix | None = None,
     y: np.ndarray | None = None,
     x: FeatureMatrix | None = None,
+    edge_type: np.ndarray | None = None,
 ) -> TemporalData:
-    """A log with a schema of its own, from events in any order that index `schema.nodes`."""
+    """A log with a schema of its own, from events in any order that are in `schema`'s terms."""
     order = time_order(t)
     ends = 2 * len(t)
     stream = np.empty(ends + len(schema.listed_nodes), np.int64)
@@ -41,6 +43,10 @@ def assemble(
     index, kept = pd.factorize(stream)
     check_node_count(len(kept))
     arrays = {"src": index[0:ends:2], "dst": index[1:ends:2], "t": t[order]}
+    types = EdgeTypes()
+    if edge_type is not None:
+        names, text = schema.types.names, schema.types.text
+        types, arrays["edge_type"] = EdgeTypes.of(names, edge_type[order], text)
     if msg is not None:
         arrays |= msg[order].arrays("msg")
     if y is not None:
@@ -59,6 +65,7 @@ def assemble(
         index[ends:].tolist(),
         node_features,
         tables,
+        types,
     )
     tensors = {key: torch.from_numpy(np.ascontiguousarray(a)) for key, a in arrays.items()}
     return TemporalData(**tensors, schema=own)
@@ -78,7 +85,8 @@ def from_tensors(data: Any, bipartite: bool | None = None) -> TemporalData:
     known = schema if isinstance(schema, Schema) else Schema(NodeIndex())
     msg, x = _matrix(given, "msg", known.features), _matrix(given, "x", known.node_features)
     y = None if given.get("y") is None else np.atleast_1d(as_array(given["y"]))
-    for key, values in {"dst": dst, "t": t, "msg": msg, "y": y}.items():
+    types, edge_type = _types(given.get("edge_type"), known.types)
+    for key, values in {"dst": dst, "t": t, "msg": msg, "y": y, "edge_type": edge_type}.items():
         if values is not None and len(values) != len(src):
             raise ValueError(f"{key} has {len(values):,} rows, but src has {len(src):,}")
     highest = max(src.max(), dst.max())
@@ -96,7 +104,26 @@ def from_tensors(data: Any, bipartite: bool | None = None) -> TemporalData:
         schema, src, dst, x = _index_integers(src, dst, x, bool(bipartite))
     if (msg.features.names if msg else []) != schema.features.names:
         schema = replace(schema, origin=replace(schema.origin, features_beside=False))
-    return assemble(schema, src, dst, t, msg=msg, y=y, x=x)
+    column = schema.origin.edge_type if types is known.types else None
+    schema = replace(schema, types=types, origin=replace(schema.origin, edge_type=column))
+    return assemble(schema, src, dst, t, msg=msg, y=y, x=x, edge_type=edge_type)
+
+
+def _types(given: Any, known: EdgeTypes) -> tuple[EdgeTypes, np.ndarray | None]:
+    """Integers are indices into the types that a log was read with, and otherwise names."""
+    if given is None:
+        return EdgeTypes(), None
+    codes, names = distinct_names(given)
+    text = any(isinstance(name, str) for name in names)
+    if text or not known:
+        return EdgeTypes.of(names, codes, text)
+    index = np.array(names, np.int64)
+    if len(strays := index[(index < 0) | (index >= len(known))]):
+        raise ValueError(
+            f"edge_type {strays[0]:,} is not among the events' {len(known):,} types; delete their "
+            "schema attribute to use the integers as types"
+        )
+    return known, index[codes]
 
 
 def _indices(values: Any, name: str) -> np.ndarray:

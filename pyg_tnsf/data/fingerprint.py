@@ -20,6 +20,10 @@ def fingerprint(events: TemporalData) -> str:
         parts["labels"] = torch.frombuffer(
             bytearray(json.dumps(labels).encode()), dtype=torch.uint8
         )
+    if schema.types:
+        names = bytearray(json.dumps(schema.types.names).encode())
+        parts["types"] = torch.frombuffer(names, dtype=torch.uint8)
+        parts["edge_type"] = events.edge_type
     parts["keys"] = torch.from_numpy(schema.nodes.keys())
     parts["ticks"] = torch.tensor(schema.ticks_per_second)
     parts["undirected"] = torch.ones(int(schema.origin.undirected))

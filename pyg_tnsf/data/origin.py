@@ -13,6 +13,7 @@ class Origin:
     dst: str | None = None
     time: str | None = None
     label: str | None = None
+    edge_type: str | None = None
     # The names of text labels, in the order of their codes.
     classes: list[str] = field(default_factory=list)
     # Whether edge features came from a .npy file beside the table.

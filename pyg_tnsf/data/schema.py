@@ -1,5 +1,6 @@
-"""What a log remembers of the user's terms: ids, times, features and the file's columns."""
+"""What a log remembers of the user's terms: ids, times, types, features and columns."""
 
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyg_tnsf.data.clock import Clock
+from pyg_tnsf.data.edge_types import EdgeTypes
 from pyg_tnsf.data.feature_matrix import FeatureMatrix
 from pyg_tnsf.data.features import Features
 from pyg_tnsf.data.nodes import NodeIndex
@@ -30,10 +32,12 @@ class Schema:
     listed_nodes: list[int] = field(default_factory=list)
     node_features: Features = field(default_factory=Features)
     node_tables: list[NodeColumns] = field(default_factory=list)
+    types: EdgeTypes = field(default_factory=EdgeTypes)
 
     def __repr__(self) -> str:
         times = "datetimes" if self.clock.datetimes else "numbers"
-        return f"Schema({self.nodes}, times={times}, features={self.features.width})"
+        types = f", types={len(self.types)}" if self.types else ""
+        return f"Schema({self.nodes}, times={times}, features={self.features.width}{types})"
 
     @property
     def ticks_per_second(self) -> int:
@@ -82,6 +86,7 @@ class Schema:
             "listed_nodes": list(self.listed_nodes),
             "node_features": self.node_features.to_dict(),
             "node_tables": list(map(list, self.node_tables)),
+            "types": asdict(self.types),
         }
 
     @classmethod
@@ -95,6 +100,7 @@ class Schema:
                 list(stored["listed_nodes"]),
                 Features.from_dict(stored["node_features"]),
                 [NodeColumns(*table) for table in stored["node_tables"]],
+                EdgeTypes(**deepcopy(stored.get("types", {}))),
             )
         except (LookupError, TypeError, ValueError) as error:
             raise ValueError(f"the stored schema is damaged: {error!r}") from error

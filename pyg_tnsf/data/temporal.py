@@ -19,7 +19,7 @@ from pyg_tnsf.data.provenance import note_exact, note_schema
 from pyg_tnsf.data.schema import Schema
 from pyg_tnsf.utils.storage import FORMAT_VERSION
 
-_IN_SCHEMA_TERMS = frozenset({"src", "dst", "t", "neg_src", "neg_dst", "n_id"})
+_IN_SCHEMA_TERMS = frozenset({"src", "dst", "t", "edge_type", "neg_src", "neg_dst", "n_id"})
 _NODE_KEYS = frozenset({"x", "pos", "n_id"})
 
 
@@ -53,7 +53,7 @@ def split_points(t: Tensor | np.ndarray, val_ratio: float, test_ratio: float) ->
 
 
 class TemporalData(torch_geometric.data.TemporalData):
-    """Events `(src, dst, t)`, with optional features `msg` per event and `x` per node.
+    """Events `(src, dst, t)`, with an optional `edge_type` and `msg` per event and `x` per node.
 
     Indexing selects from every tensor, array and list that has one row per event. Everything else
     is shared with the result, as are `x`, `pos`, `n_id` and `node_*` whatever their length.

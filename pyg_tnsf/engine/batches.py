@@ -58,7 +58,8 @@ class TrainingBatches:
     A team divides each batch's rows. Shuffled batches depend on no state, so there each process
     takes whole batches, and samples for those alone.
 
-    With `recent`, the events that an epoch leaves out are still history to those that it has.
+    Only the log's targets are positives, and with `recent` only some of them. The events that an
+    epoch leaves out are still history to those that it has.
     """
 
     def __init__(
@@ -75,11 +76,10 @@ class TrainingBatches:
         self.log, self.samplers, self.seed, self.shuffle = log, samplers, seed, shuffle
         self.lookup = Lookup(log, needs)
         self.visible = log.visible(log.t)
-        steps = np.flatnonzero(np.diff(self.visible // batch_size)) + 1
-        self.bounds = [0]
-        for start, end in pairwise([0, *steps, len(log)]):
-            count = max(round((end - start) / batch_size), 1)
-            self.bounds += [start + (end - start) * (i + 1) // count for i in range(count)]
+        self._targets = targets = log.targets()
+        self.bounds = batch_bounds(log, batch_size, shuffle)
+        if recent:  # Like the bounds, it counts targets from here on.
+            recent = recent._replace(start=int(targets.searchsorted(recent.start)))
         self.recent, total = recent, len(self.bounds) - 1
         if recent:
             self._first_recent = bisect_right(self.bounds, recent.start) - 1
@@ -96,6 +96,9 @@ class TrainingBatches:
 
     def events(self, epoch: int) -> list[np.ndarray]:
         """The events of each of an epoch's batches, in time order."""
+        return [self._targets[places] for places in self._places(epoch)]
+
+    def _places(self, epoch: int) -> list[np.ndarray]:
         if self.recent is None:
             return [np.arange(*ends) for ends in pairwise(self.bounds)]
         start, rng = self.recent.start, np.random.default_rng([self.seed, epoch, 0, 2])
@@ -147,7 +150,8 @@ class TrainingBatches:
         src, dst = self.log.src[events, None], np.column_stack([self.log.dst[events], neg_dst])
         if (neg_src != src).any():
             src = np.column_stack([src, neg_src])
-        queries = Queries(src, dst, self.log.t[events], self.visible[events])
+        t, edge_type = self.log.t[events], self.log.asked_types(events)
+        queries = Queries(src, dst, t, self.visible[events], edge_type)
         inputs = self.lookup(queries.rows(self.row_team.own_rows(len(events))))
         return Batch(
             queries,
@@ -160,7 +164,8 @@ class TrainingBatches:
     def _draw(self, epoch: int, index: int, events: np.ndarray) -> _Drawn:
         rng = np.random.default_rng([self.seed, epoch, index])
         src, dst, t = self.log.src[events], self.log.dst[events], self.log.t[events]
-        drawn = [sampler.draw(src, dst, t, rng) for sampler in self.samplers]
+        edge_type = self.log.asked_types(events)
+        drawn = [sampler.draw(src, dst, t, rng, edge_type) for sampler in self.samplers]
         return _Drawn(
             events,
             neg_src=np.hstack([each.src for each in drawn]),
@@ -169,6 +174,19 @@ class TrainingBatches:
             log_prob=np.hstack([each.log_prob for each in drawn]),
             pos_log_prob=drawn[0].pos_log_prob,
         )
+
+
+def batch_bounds(log: Log, batch_size: int, shuffle: bool) -> list[int]:
+    """Where the batches of an epoch begin and end, among the log's targets."""
+    targets = log.targets()
+    t = log.t[targets]
+    # Shuffled batches read no memory, so only the targets need count towards their size.
+    earlier = t.searchsorted(t) if shuffle else log.visible(t)
+    steps, bounds = np.flatnonzero(np.diff(earlier // batch_size)) + 1, [0]
+    for start, end in pairwise([0, *steps, len(targets)]):
+        count = max(round((end - start) / batch_size), 1)
+        bounds += [start + (end - start) * (i + 1) // count for i in range(count)]
+    return bounds
 
 
 def _select(inputs: Inputs, rows: Tensor) -> Inputs:
@@ -183,4 +201,5 @@ def _select(inputs: Inputs, rows: Tensor) -> Inputs:
     t, statistics = nodes.t.index_select(0, used), nodes.statistics.index_select(0, used)
     nodes = Nodes(n_id, len(n_id), key, x, index, t, statistics, None)
     src, dst = ends[:, :width].contiguous(), ends[:, width:].contiguous()
-    return Inputs(nodes, src, dst, inputs.pairs.index_select(0, rows), inputs.visible)
+    edge_type = None if inputs.edge_type is None else inputs.edge_type[rows]
+    return Inputs(nodes, src, dst, inputs.pairs.index_select(0, rows), inputs.visible, edge_type)

@@ -1,13 +1,15 @@
 """Turns queries into a model's inputs."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import from_numpy
 
 from pyg_tnsf.history.index import NeighborEvents
 from pyg_tnsf.history.log import Log
-from pyg_tnsf.history.queries import Queries, distinct_nodes, number_nodes
-from pyg_tnsf.loader.inputs import Inputs, Needs, Neighbors, Nodes
+from pyg_tnsf.history.queries import Queries, UntypedQueries, distinct_nodes, number_nodes
+from pyg_tnsf.loader.inputs import NO_ASKED_TYPE, Inputs, Needs, Neighbors, Nodes
 from pyg_tnsf.utils.arrays import with_room
 
 # Scoring works in pieces of about this many floats, which bounds memory and suits a CPU's cache.
@@ -41,14 +43,21 @@ class Lookup:
     def __call__(
         self, queries: Queries, fresh_keys: np.ndarray | None = None, to_embed: bool = False
     ) -> Inputs:
-        queries = Queries(*map(np.ascontiguousarray, queries))
+        edge_type = None if queries.edge_type is None else np.ascontiguousarray(queries.edge_type)
+        untyped = UntypedQueries(*map(np.ascontiguousarray, queries[:4]))
         num_nodes = max(self.log.num_nodes, queries.src.max() + 1, queries.dst.max() + 1)
         self._slots = with_room(self._slots, num_nodes)
-        asked = distinct_nodes(queries, self._slots)
+        asked = distinct_nodes(untyped, self._slots)
         t = queries.t[asked.row]
         if self.tracker:
             answer = self.tracker.for_embeddings if to_embed else self.tracker
-            statistics, pairs = map(from_numpy, answer(queries, asked))
+            given: Any = untyped
+            if self.tracker.reads_types:
+                if edge_type is None and self.log.typed and not to_embed:
+                    raise ValueError(NO_ASKED_TYPE)
+                zeros = np.zeros_like(untyped.visible)
+                given = Queries(*untyped, zeros if edge_type is None else edge_type)
+            statistics, pairs = map(from_numpy, answer(given, asked))
         else:
             statistics, pairs = torch.empty(len(t), 0), torch.empty(*queries.dst.shape, 0)
 
@@ -74,7 +83,8 @@ class Lookup:
             neighbors,
         )
         src, dst = from_numpy(asked.src_index), from_numpy(asked.dst_index)
-        return Inputs(nodes, src, dst, pairs, int(queries.visible[0]))
+        types = None if edge_type is None else from_numpy(edge_type)
+        return Inputs(nodes, src, dst, pairs, int(queries.visible[0]), types)
 
     def _number(self, ids: np.ndarray, n_id: np.ndarray, count: int) -> tuple[np.ndarray, int]:
         index = np.empty(ids.shape, np.int64)
@@ -90,6 +100,10 @@ class Lookup:
         msg = np.empty((*mask.shape, 0), np.float32)
         if self.needs.edge_features:
             msg = self.log.edge_features(found.e_id)
+        edge_type = None
+        if self.log.typed:
+            edge_type = np.zeros_like(found.e_id)
+            edge_type[mask] = self.log.edge_type[found.e_id[mask]]
         neighbors = Neighbors(
             center=from_numpy(center),
             node=from_numpy(node),
@@ -99,5 +113,6 @@ class Lookup:
             mask=from_numpy(mask),
             ends=found.ends,
             num_centers=num_centers,
+            edge_type=None if edge_type is None else from_numpy(edge_type),
         )
         return neighbors, count

@@ -36,4 +36,5 @@ def step_of(log: Log, start: int, end: int, needs: Needs) -> Step:
         last_end=from_numpy(last_end),
         partner=from_numpy(partner),
         num_nodes=max(int(n_id[-1]) + 1, log.profile.num_nodes),
+        edge_type=from_numpy(log.edge_type[events]) if log.typed else None,
     )

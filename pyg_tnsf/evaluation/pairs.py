@@ -39,7 +39,8 @@ class PairTask:
                     src, dst, mask = draw_negatives(
                         log.src[pool], log.dst[pool], log.t[pool], start, rng
                     )
-                    parts.append((src, dst, log.t[e_id], visible_events(log, e_id, visibility)))
+                    asked = src, dst, log.t[e_id], visible_events(log, e_id, visibility)
+                    parts.append((*asked, log.edge_type[e_id]) if log.typed else asked)
                     masks.append(mask)
         queries = Queries(*map(np.concatenate, zip(*parts, strict=True)))
         self.order = np.lexsort((queries.t, queries.visible))

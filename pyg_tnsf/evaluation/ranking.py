@@ -69,7 +69,8 @@ class RankingTask:
                 for piece in pieces:
                     dst = np.empty((len(e_id), 1 + len(piece)), np.int64)
                     dst[:, 0], dst[:, 1:] = log.dst[e_id], piece
-                    queries = Queries(log.src[e_id, None], dst, log.t[e_id], part.visible[rows])
+                    when = log.t[e_id], part.visible[rows]
+                    queries = Queries(log.src[e_id, None], dst, *when, log.asked_types(e_id))
                     yield queries, (part, rows, piece)
 
     def record(

@@ -16,7 +16,7 @@ from pyg_tnsf.training.objectives import resolve_settings
 from pyg_tnsf.training.settings import Settings
 from pyg_tnsf.utils import files
 
-_ADDED = ("val_from", "test_from", "screen_features")
+_ADDED = ("val_from", "test_from", "screen_features", "target", "both_directions")
 
 
 class Job:

@@ -1,6 +1,6 @@
 """The events as they were given, from which all other history is derived."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,12 +16,15 @@ class EventRows(NamedTuple):
     dst: np.ndarray
     t: np.ndarray
     msg: np.ndarray
+    edge_type: np.ndarray | None = None  # indices into the schema's types, if it has any
 
     def take(self, index: slice | np.ndarray) -> "EventRows":
-        return EventRows(self.src[index], self.dst[index], self.t[index], self.msg[index])
+        types = None if self.edge_type is None else self.edge_type[index]
+        return EventRows(self.src[index], self.dst[index], self.t[index], self.msg[index], types)
 
     def followed_by(self, later: "EventRows") -> "EventRows":
-        return EventRows(*map(np.concatenate, zip(self, later, strict=True)))
+        columns: Any = zip(self, later, strict=True)
+        return EventRows(*(np.concatenate(both) for both in columns if both[0] is not None))
 
     def in_time_order(self) -> "EventRows":
         """Events of one time keep their order."""
@@ -48,6 +51,7 @@ class Ledger:
         self.features = FeatureRows(events.msg.shape[1])
         self._src = self._dst = self._keys = np.empty(0, np.int64)
         self._t = np.empty(0, events.t.dtype)
+        self._edge_type = None if events.edge_type is None else np.empty(0, np.int64)
         self._length = self._num_nodes = self.keys_changed_from = 0
         self.changed_from: int | None = None
         self.replace_keys(0, keys)
@@ -69,29 +73,41 @@ class Ledger:
         return self._t[: self._length]
 
     @property
+    def edge_type(self) -> np.ndarray | None:
+        """Each event's type, or None for a log without types."""
+        return None if self._edge_type is None else self._edge_type[: self._length]
+
+    @property
     def keys(self) -> np.ndarray:
         """Per node, a hash of the user's id. It names a node whatever the order of arrival."""
         return self._keys[: self._num_nodes]
 
     def rows(self, index: np.ndarray) -> EventRows:
         """A copy of these rows, given in ascending order."""
-        return EventRows(self.src[index], self.dst[index], self.t[index], self.features.rows(index))
+        msg, types = self.features.rows(index), self.edge_type
+        types = None if types is None else types[index]
+        return EventRows(self.src[index], self.dst[index], self.t[index], msg, types)
 
     def whole(self) -> EventRows:
         """Every row, to read and not to keep."""
-        return EventRows(self.src, self.dst, self.t, self.features.whole())
+        return EventRows(self.src, self.dst, self.t, self.features.whole(), self.edge_type)
 
     def replace_tail(self, start: int, events: EventRows) -> None:
         """Puts these events, which are in time order, in the place of all from row `start` on."""
         end = start + len(events.t)
         if end > MAX_EVENTS:
             raise ValueError(f"{end:,} events are past the limit of {MAX_EVENTS:,}")
+        if (events.edge_type is None) != (self._edge_type is None):
+            raise ValueError("either all events of a log have an edge_type, or none has")
         self.hold_times_as(np.promote_types(self._t.dtype, events.t.dtype))
         self._note_change(start)
         self._src, self._dst = with_room(self._src, end), with_room(self._dst, end)
         self._t = with_room(self._t, end)
         self._src[start:end], self._dst[start:end] = events.src, events.dst
         self._t[start:end] = events.t
+        if self._edge_type is not None and events.edge_type is not None:
+            self._edge_type = with_room(self._edge_type, end)
+            self._edge_type[start:end] = events.edge_type
         self.features.truncate(start)
         self.features.append(events.msg)
         self._length = end

@@ -41,6 +41,10 @@ class Profile:
     x_groups: list[list[int]]  # the scaled columns that describe one thing, such as a film's genres
     # The statistics that saved weights read, in order. A new model chooses its own.
     statistics: list[str] | None = None
+    # The types of entry that training saw, inverse ones included. They are the first so many.
+    num_types: int = 1
+    both_directions: bool = False  # whether each event is entered again, as its inverse
+    target: list[int] | None = None  # the types of event to train on and measure, if not all
 
     @classmethod
     def measure(

@@ -14,14 +14,29 @@ class Queries(NamedTuple):
     dst: np.ndarray  # [Q, C]
     t: np.ndarray  # [Q]
     visible: np.ndarray  # [Q], how many events the row may see
+    edge_type: np.ndarray | None = None  # [Q], the type of entry asked about, if the log is typed
 
     def rows(self, index: slice | np.ndarray) -> "Queries":
-        return Queries(*(part[index] for part in self))
+        src, dst, t, visible, edge_type = self
+        edge_type = None if edge_type is None else edge_type[index]
+        return Queries(src[index], dst[index], t[index], visible[index], edge_type)
 
     def both_ways(self) -> "Queries":
         """Each row's pairs, and then the same pairs with their ends swapped."""
         src = np.broadcast_to(self.src, self.dst.shape)
         return self._replace(src=np.hstack([src, self.dst]), dst=np.hstack([self.dst, src]))
+
+
+class UntypedQueries(NamedTuple):
+    """Queries for readers that ignore types, which are so compiled once for all logs."""
+
+    src: np.ndarray
+    dst: np.ndarray
+    t: np.ndarray
+    visible: np.ndarray
+
+    def rows(self, index: slice | np.ndarray) -> "UntypedQueries":
+        return UntypedQueries(*(part[index] for part in self))
 
 
 class QueryNodes(NamedTuple):
@@ -53,8 +68,8 @@ def number_nodes(
 
 
 @compiled
-def distinct_nodes(queries: Queries, slots: np.ndarray) -> QueryNodes:
-    src, dst, t, visible = queries
+def distinct_nodes(queries: UntypedQueries, slots: np.ndarray) -> QueryNodes:
+    src, dst, t, visible = queries[:4]
     node = np.empty(src.size + dst.size, np.int64)
     first_row = np.empty_like(node)
     src_index, dst_index = np.empty_like(src), np.empty_like(dst)

@@ -144,7 +144,7 @@ def _sweep(
     out: np.ndarray,
 ) -> None:
     cells, _, pairs, nodes, wholes, scales = state
-    src, dst, t, visible = queries
+    src, dst, t, visible = queries[:4]
     whole, of_log = wholes[0], np.zeros(wholes.shape[1])
     for row in range(rows[0], rows[1]):
         _absorb(state, events, position, visible[row])

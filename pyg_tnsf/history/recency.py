@@ -92,7 +92,7 @@ def _sweep(
     out: np.ndarray,
 ) -> None:
     cells, _, last, counts, scale = state
-    src, dst, t, visible = queries
+    src, dst, t, visible = queries[:4]
     for row in range(rows[0], rows[1]):
         _absorb(state, events, position, visible[row])
         position = visible[row]

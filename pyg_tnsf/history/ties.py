@@ -13,15 +13,18 @@ def tie_order(
     src_key: np.ndarray,
     dst_key: np.ndarray,
     features: Callable[[np.ndarray], np.ndarray],
+    edge_type: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Sorts each run of equal times by source key, then destination key, then features.
+    """Sorts each run of equal times by source key, destination key, features, and then type.
 
     `t` is in order. `features` gives the rows of some events, and is asked only where it decides.
     """
     order, tied = np.arange(len(t)), _in_runs(t[1:] == t[:-1])
     if len(tied) == 0:
         return order
-    order[tied] = ranked = tied[np.lexsort((dst_key[tied], src_key[tied], t[tied]))]
+    # Types come last, since those that serving meets are numbered as they arrive.
+    keys = [part[tied] for part in (edge_type, dst_key, src_key, t) if part is not None]
+    order[tied] = ranked = tied[np.lexsort(keys)]
     same = np.logical_and.reduce([np.diff(part[ranked]) == 0 for part in (t, src_key, dst_key)])
     if len(twins := _in_runs(same)) and features(ranked[:1]).size:
         events, group = ranked[twins], np.r_[0, ~same].cumsum()[twins]

@@ -20,6 +20,9 @@ class Tracker(ABC):
     again from the first event. One that has `changing` goes back over the latest events at once.
     """
 
+    #: Whether its queries come with `edge_type`, which is then all 0 on a log that is not typed.
+    reads_types = False
+
     def __init__(self, log: Log) -> None:
         self.log = log
         self.position = 0

@@ -17,10 +17,13 @@ from pyg_tnsf.io.layout import find_layout
 from pyg_tnsf.io.roles import ROLES, TIMES, candidates, names_columns
 from pyg_tnsf.io.sources import locate, open_table, reject_options
 from pyg_tnsf.io.table import TEXT_OPTIONS, Table, plain_name
+from pyg_tnsf.io.type_column import read_types, type_position
 
 # Numbers, or datetimes in UTC.
 Times: TypeAlias = np.ndarray | pd.DatetimeIndex
-Events: TypeAlias = tuple[np.ndarray, np.ndarray, Times, pd.DataFrame | np.ndarray | None]
+# Sources, destinations, times and features, and then types if the log has them.
+Events: TypeAlias = tuple[Any, ...]
+_NO_TYPES = "the log has types of event, and these events have none"
 
 
 def read_like(
@@ -28,23 +31,24 @@ def read_like(
 ) -> Events:
     """Later events of the log that `schema` describes, sorted by time and ready to be observed.
 
-    Returns the sources, destinations, times and edge features in the user's own terms. `options`
-    are those of `read_events` that name the three columns or say how a file and its times are
-    written. Where they are not given, they are the first file's. Without `sort`, a table's rows
-    keep their order.
+    Returns the sources, destinations, times and edge features in the user's own terms, and for a
+    log with types the events' types too. `options` are those of `read_events` that name the columns
+    of ids, times and types, or say how a file and its times are written. Where they are not given,
+    they are the first file's. Without `sort`, a table's rows keep their order.
     """
-    reject_options(
-        options.keys() - {*ROLES, "time_format", "timezone", *TEXT_OPTIONS}, "later events"
-    )
+    known = {*ROLES, "edge_type", "time_format", "timezone", *TEXT_OPTIONS}
+    reject_options(options.keys() - known, "later events")
     options = {name: value for name, value in options.items() if value is not None}
     if isinstance(source := locate(source), torch_geometric.data.TemporalData):
         reject_options(options, "a TemporalData or the demo log")
         return _from_log(from_tensors(source), schema, need_features)
 
+    if not schema.types:
+        reject_options(options.keys() & {"edge_type"}, "a log without types")
     origin = schema.origin
     clock = schema.clock.updated(options.get("time_format"), options.get("timezone"))
     asked = [options.get(role) for role in ROLES]
-    names = (*asked, origin.src, origin.dst, origin.time)
+    names = (*asked, origin.src, origin.dst, origin.time, options.get("edge_type"))
     options = origin.options() | options | {"time_format": clock.format}
     with open_table(source, options, lambda row: names_columns(row, *names)) as table:
         keys = [
@@ -52,6 +56,11 @@ def read_like(
             for r, c in zip(ROLES, asked, strict=True)
         ]
         ends = find_layout(table, keys).ends
+        typed = []
+        if schema.types:
+            if (key := options.get("edge_type", _type_key(table, origin))) is None:
+                raise ValueError(f"{_NO_TYPES}: set edge_type (--edge-type); {table.describe()}")
+            typed = [type_position(table, key, ends)]
         beside_it = need_features and origin.features_beside
         array = beside(table.path, ".npy") if beside_it else None
         if beside_it and not array and table.find("feature_0") is None:
@@ -60,7 +69,7 @@ def read_like(
         wanted = schema.features.names if need_features and not array else []
         places = {name: table.position(name) for name in wanted}
         numbers = {i for name, i in places.items() if name in schema.features.numeric}
-        columns = table.load(ends, [*idx, *places.values()], numbers)
+        columns = table.load(ends + typed, [*idx, *places.values()], numbers)
 
         src, dst, ticks = _ends(table, [columns[i] for i in ends], schema, clock)
         order, msg = time_order(ticks) if sort else slice(None), None
@@ -70,11 +79,15 @@ def read_like(
         elif wanted:
             cells = pd.DataFrame({name: columns[i] for name, i in places.items()}, copy=False)
             msg = schema.features.parsed(cells, table.decimal).iloc[order].reset_index(drop=True)
-    return src[order], dst[order], schema.decode_times(ticks[order]), msg
+        types = [_type_names(columns[i], table)[order] for i in typed]
+    return src[order], dst[order], schema.decode_times(ticks[order]), msg, *types
 
 
-def read_pairs(source: Any, schema: Schema) -> tuple[np.ndarray, np.ndarray, Times | None]:
-    """Sources, destinations and, if there is a column of them, times, in the file's order."""
+def read_pairs(source: Any, schema: Schema) -> tuple[Any, ...]:
+    """Sources, destinations and times, in the file's order, and for a log with types the types.
+
+    Times and types are None if there is no column of them.
+    """
     origin, clock = schema.origin, schema.clock
 
     def is_header(row: list[str]) -> bool | None:
@@ -86,9 +99,25 @@ def read_pairs(source: Any, schema: Schema) -> tuple[np.ndarray, np.ndarray, Tim
     # Every pair gets its answer, so none is dropped.
     options = origin.options("header", "drop_incomplete") | {"time_format": clock.format}
     with open_table(source, options, is_header, min_width=2) as table:
-        columns = list(table.load(_pair_columns(table, origin)).values())
-        src, dst, *ticks = _ends(table, columns, schema, clock)
-    return src, dst, schema.decode_times(ticks[0]) if ticks else None
+        key = _type_key(table, origin) if schema.types else None
+        ends = _pair_columns(table, origin, key is not None)
+        typed = [] if key is None else [type_position(table, key, ends)]
+        columns = table.load(ends + typed)
+        src, dst, *ticks = _ends(table, [columns[i] for i in ends], schema, clock)
+        types = _type_names(columns[typed[0]], table) if typed else None
+    pairs = src, dst, schema.decode_times(ticks[0]) if ticks else None
+    return (*pairs, types) if schema.types else pairs
+
+
+def _type_key(table: Table, origin: Origin) -> str | None:
+    """The key of this table's column of types: the first file's, or one called "edge_type"."""
+    own = [origin.edge_type] if origin.edge_type and origin.header == table.header else []
+    return next((key for key in (*own, "edge_type") if table.find(key) is not None), None)
+
+
+def _type_names(column: pd.Series, table: Table) -> np.ndarray:
+    types, index = read_types(column, table)
+    return types.decode(index)
 
 
 def _remembered(table: Table, origin: Origin, role: str) -> str | None:
@@ -100,7 +129,7 @@ def _remembered(table: Table, origin: Origin, role: str) -> str | None:
     return None if table.header and not origin.header and len(candidates(table, role)) == 1 else key
 
 
-def _pair_columns(table: Table, origin: Origin) -> list[int]:
+def _pair_columns(table: Table, origin: Origin, typed: bool) -> list[int]:
     keys = [_remembered(table, origin, role) for role in ROLES]
     if not table.header and None in keys and len(table.names) in (2, 3):
         return list(range(len(table.names)))
@@ -114,7 +143,7 @@ def _pair_columns(table: Table, origin: Origin) -> list[int]:
     named = [i for i in time if i in table.called({*TIMES, "at", plain_name(origin.time)})]
     if len(time := [i for i in named if i not in src + dst]) == 1:
         return src + dst + time
-    if len(table.names) > 2:
+    if len(table.names) > 2 + typed:
         table.warn(f"no column of the pairs is read as a time; {table.describe()}")
     return src + dst
 
@@ -137,4 +166,12 @@ def _from_log(log: Any, schema: Schema, need_features: bool) -> Events:
         elif not (wanted.plain and (wanted.read_as or wanted).plain):
             msg = wanted.decode(msg)
     times = own.decode_times(log.t.numpy())
-    return own.nodes.decode(log.src), own.nodes.decode(log.dst), times, msg
+    events = own.nodes.decode(log.src), own.nodes.decode(log.dst), times, msg
+    if schema.types and not own.types:
+        raise ValueError(f"{_NO_TYPES}: give them an edge_type")
+    if own.types and not schema.types:
+        raise ValueError(
+            "these events have types, and the log has none; leave them out with "
+            "read_events(events, edge_type=False)"
+        )
+    return (*events, own.types.decode(log.edge_type)) if own.types else events

@@ -23,6 +23,7 @@ class Layout:
     bipartite: bool | None = None
     undirected: bool = False
     label: int | None = None
+    edge_type: int | None = None
     features: list[int] = field(default_factory=list)
     # Features in .npy files beside the table, and the column that gives each event's row.
     edge_array: Path | None = None
@@ -62,7 +63,7 @@ def choose_extras(
     """Puts the features and the label that the user asks for in place of the layout's own."""
     if label is not None:
         layout.label = None if label is False else table.position(label)
-    taken = [*layout.ends, layout.label]
+    taken = [*layout.ends, layout.label, layout.edge_type]
     if features is None:
         layout.features = [i for i in layout.features if i not in taken]
         return

@@ -11,6 +11,7 @@ import torch_geometric.data
 
 from pyg_tnsf.data.assemble import assemble, from_tensors
 from pyg_tnsf.data.clock import YEAR, Clock, refuse_far_future, unix_unit
+from pyg_tnsf.data.edge_types import EdgeTypes
 from pyg_tnsf.data.features import fits_float32
 from pyg_tnsf.data.origin import Origin
 from pyg_tnsf.data.schema import Schema
@@ -24,6 +25,7 @@ from pyg_tnsf.io.node_features import read_node_features
 from pyg_tnsf.io.roles import check_time_is_last, names_columns
 from pyg_tnsf.io.sources import locate, open_table, reject_options
 from pyg_tnsf.io.table import TEXT_OPTIONS, Column, Options, Table
+from pyg_tnsf.io.type_column import read_types, type_position
 
 
 def read_events(
@@ -32,6 +34,7 @@ def read_events(
     src: Column | None = None,
     dst: Column | None = None,
     time: Column | None = None,
+    edge_type: Column | Literal[False] | None = None,
     bipartite: bool | None = None,
     undirected: bool | None = None,
     features: Columns | None = None,
@@ -51,14 +54,17 @@ def read_events(
 ) -> TemporalData:
     """Read a log of events, sorted by time and with nodes numbered as they first appear.
 
-    The result has `src`, `dst` and `t`; `msg`, `y` and `x` where there are edge features, labels
-    and node features; and a `schema` that maps to and from the user's own ids and times.
+    The result has `src`, `dst` and `t`; `edge_type`, `msg`, `y` and `x` where there are types,
+    edge features, labels and node features; and a `schema` that maps to and from the user's own
+    ids, times and types.
 
     Args:
         source: A file of delimited text, Parquet or JSON lines; a folder, pattern or list of
             such files; a DataFrame; a PyG `TemporalData`; or one of the names "demo",
             "wikipedia", "reddit", "mooc" and "lastfm".
         src, dst, time: Columns, by name or by position from 0. Usual names need not be given.
+        edge_type: The column that gives each event's type, such as "view" or "buy". A
+            `TemporalData` keeps its own `edge_type`, unless this is False.
         bipartite: Whether source 1 and destination 1 are different nodes.
         undirected: Whether an event links its two nodes both ways.
         features: Edge-feature columns, "*" for all that have no other part, or [] for none.
@@ -77,14 +83,18 @@ def read_events(
         return _read_tensors(located, options, "demo" if isinstance(source, str) else None)
 
     asked = (src, dst, time)
-    with open_table(located, options, lambda row: names_columns(row, *asked)) as table:
+    with open_table(located, options, lambda row: names_columns(row, *asked, edge_type)) as table:
         if table.delimiter is None:
             reject_options(options.keys() & {"header", "delimiter", "quotes"}, "typed columns")
         layout = find_layout(table, asked)
+        required = list(layout.ends)
+        if edge_type is not None and edge_type is not False:
+            layout.edge_type = type_position(table, edge_type, layout.ends)
+            required.append(layout.edge_type)
         choose_extras(table, layout, features, label)
         coded = {str(name): table.find(name) for name in as_list(categorical)}
         extras = [i for i in (layout.label, layout.idx, *layout.features) if i is not None]
-        columns = table.load(layout.ends, extras, set(layout.features) - set(coded.values()))
+        columns = table.load(required, extras, set(layout.features) - set(coded.values()))
         if (times := columns[layout.ends[2]]).empty:
             raise ValueError("there are no events")
 
@@ -105,26 +115,32 @@ def read_events(
         origin = _origin(table, layout, source, bool(undirected))
         codes = [table.key(i) for i in layout.features if i in coded.values()]
         encoder, msg = read_edge_features(cells, t, codes, table.decimal, origin.notes)
+        types, type_index = EdgeTypes(), None
+        if layout.edge_type is not None:
+            types, type_index = read_types(columns[layout.edge_type], table)
         y = None
         if layout.label is not None:
             y, classes = encode_labels(columns[layout.label], table.decimal)
             origin = replace(origin, classes=classes)
     del columns, times, cells, ends
 
-    schema = Schema(nodes, clock, encoder, origin)
+    schema = Schema(nodes, clock, encoder, origin, types=types)
     node_features = layout.node_array if node_features is None else node_features
     chosen = None if node_columns is None else as_list(node_columns)
     x, used = read_node_features(node_features, schema, coded, chosen)
     for name, position in coded.items():
         if position not in layout.features and name not in used:
             raise ValueError(f"categorical names {name!r}, which is not among the features")
-    return assemble(schema, src_index, dst_index, t, msg=msg, y=y, x=x)
+    return assemble(schema, src_index, dst_index, t, msg=msg, y=y, x=x, edge_type=type_index)
 
 
 def _read_tensors(data: Any, options: Options, name: str | None) -> TemporalData:
     if "features" in options and not as_list(options["features"]):
         data = copy.copy(data)
         del data["msg"], options["features"]
+    if options.get("edge_type") is False:
+        data = copy.copy(data)
+        del data["edge_type"], options["edge_type"]
     allowed = {"bipartite", "undirected", "far_future"}
     reject_options(options.keys() - allowed, "a TemporalData or the demo log")
     events = from_tensors(data, options.get("bipartite"))
@@ -157,7 +173,7 @@ def _feature_cells(
 
 
 def _origin(table: Table, layout: Layout, source: Any, undirected: bool) -> Origin:
-    used = {*layout.ends, *layout.features, layout.label, layout.idx}
+    used = {*layout.ends, *layout.features, layout.label, layout.idx, layout.edge_type}
     if unused := [table.key(i) for i, name in enumerate(table.names) if name and i not in used]:
         table.notes.append(f"columns not used: {', '.join(unused[:20])}")
     first = source[0] if isinstance(source, list | tuple) else source
@@ -165,6 +181,7 @@ def _origin(table: Table, layout: Layout, source: Any, undirected: bool) -> Orig
     return Origin(
         layout.name, src, dst, time,
         label=None if layout.label is None else table.key(layout.label),
+        edge_type=None if layout.edge_type is None else table.key(layout.edge_type),
         features_beside=layout.edge_array is not None,
         undirected=undirected,
         name=None if table.path is None else Path(first).absolute().name,

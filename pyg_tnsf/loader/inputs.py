@@ -7,6 +7,8 @@ from torch import Tensor
 
 from pyg_tnsf.history.tracker import TrackerSpec
 
+NO_ASKED_TYPE = "this log has types of event, so a query needs an edge_type"
+
 
 @dataclass(frozen=True)
 class Needs:
@@ -31,6 +33,7 @@ class Neighbors(NamedTuple):
     mask: Tensor  # [R, k], False for padding
     ends: tuple[int, ...]  # where each hop's rows end
     num_centers: int  # the rows' own nodes are the first so many of Nodes.n_id
+    edge_type: Tensor | None = None  # [R, k], of the events, on a typed log
 
 
 class Nodes(NamedTuple):
@@ -54,3 +57,4 @@ class Inputs(NamedTuple):
     dst: Tensor  # [Q, C]
     pairs: Tensor  # [Q, C, F], the pairs' statistics
     visible: int  # how many events the first row may see
+    edge_type: Tensor | None = None  # [Q], the type asked about, on a typed log

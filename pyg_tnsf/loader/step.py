@@ -21,3 +21,4 @@ class Step(NamedTuple):
     last_end: Tensor  # [U], each one's last end
     partner: Tensor  # [U], the node at that event's other end, into n_id
     num_nodes: int  # rows for these nodes and for all of training's, so that memory seldom grows
+    edge_type: Tensor | None = None  # [E], on a typed log

@@ -50,6 +50,13 @@ class LinkModel(torch.nn.Module, ABC):
     def decode(self, src: Any, dst: Any, pairs: Tensor) -> Tensor:
         """Logits `[Q, C]`, from encodings `[Q, 1 or C, ...]` and `[Q, C, ...]`."""
 
+    def with_type(self, src: Any, edge_type: Tensor | None) -> Any:
+        """The sources' encodings `[Q, 1 or C, ...]`, told the type `[Q]` that each row asks about.
+
+        `edge_type` is None on a log without types. Those from `profile.num_types` on are new.
+        """
+        return src
+
     def calibrate(self, src: Any, logits: Tensor) -> Tensor:
         """Makes different sources' logits comparable. It must keep each source's own order."""
         return logits
@@ -69,7 +76,8 @@ class LinkModel(torch.nn.Module, ABC):
 
     def encode_ends(self, inputs: Inputs) -> tuple[Any, Any]:
         encoded = self.encode(inputs.nodes)
-        return _rows(encoded, inputs.src), _rows(encoded, inputs.dst)
+        src, dst = _rows(encoded, inputs.src), _rows(encoded, inputs.dst)
+        return self.with_type(src, inputs.edge_type), dst
 
     def forward(self, inputs: Inputs) -> Tensor:
         src, dst = self.encode_ends(inputs)

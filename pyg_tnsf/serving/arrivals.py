@@ -95,7 +95,7 @@ def _repeats(ledger: Ledger, events: EventRows) -> np.ndarray:
     rows = first + np.flatnonzero(np.isin(ledger.t[first:end], events.t))
     if len(rows) == 0:
         return np.zeros(len(events.t), bool)
-    src, dst, t, msg = ledger.rows(rows).followed_by(events)
+    src, dst, t, msg, _ = ledger.rows(rows).followed_by(events)
     if ledger.undirected:
         src, dst = np.minimum(src, dst), np.maximum(src, dst)
     columns = (part + 0 for part in (src[:, None], dst[:, None], t[:, None], msg))  # No -0.

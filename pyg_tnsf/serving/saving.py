@@ -22,6 +22,7 @@ def pack(record: Record, stream: Stream) -> dict[str, Any]:
     """The model, its memory and its events. Statistics are left out: the events give them back."""
     ledger = record.ledger
     stream.rewind(stream.earliest)  # So that, once loaded, it has the same way back.
+    events = ledger.whole()._asdict()
     nodes = {"keys": ledger.keys, "x": ledger.x, "trained": record.trained}
     return {
         "model": {
@@ -32,7 +33,7 @@ def pack(record: Record, stream: Stream) -> dict[str, Any]:
             "position": stream.position,
         },
         "profile": stream.describe_inputs(),
-        "events": {name: torch.from_numpy(a) for name, a in ledger.whole()._asdict().items()},
+        "events": {name: torch.from_numpy(a) for name, a in events.items() if a is not None},
         "nodes": {name: torch.from_numpy(array) for name, array in nodes.items()},
         "schema": record.describe_schema(),
         "learned": record.learned._asdict(),

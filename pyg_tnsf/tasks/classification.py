@@ -127,6 +127,10 @@ def _frozen(predictor: Predictor, events: TemporalData) -> tuple[Stream, dict[st
         "destinations": (ledger.keys[ledger.dst], keys[events.dst.numpy()]),
         "times": (ledger.t, events.t.numpy()),
     }
+    if predictor.schema.types:
+        given = events.schema.types
+        names = given.decode(events.edge_type) if given else ledger.t[:0]
+        parts["types"] = predictor.schema.types.decode(ledger.edge_type), names
     for name, (known, theirs) in parts.items():
         if not np.array_equal(known, theirs):
             raise ValueError(f"{refusal}: their {name} differ")
@@ -146,6 +150,10 @@ def _frozen(predictor: Predictor, events: TemporalData) -> tuple[Stream, dict[st
         is_whole = data["events"] == count
     if not is_whole:
         raise ValueError(f"{refusal}: it observed some of them after its training")
+    if config.get("target"):  # Its sizes count the target alone, and labels are of all events.
+        times = {name: data[f"{name}_from"] for name in ("val", "test") if sizes[name]}
+        starts = [ledger.t.searchsorted(schema.encode_times(time)[0]) for time in times.values()]
+        sizes = dict(zip(times, np.diff([*starts, count]).tolist(), strict=True))
     ranges = _ranges(count, sizes)
     if predictor.num_learned > len(ranges["train"]):
         raise ValueError(

@@ -5,7 +5,7 @@ import datetime
 import inspect
 import json
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 import numpy as np
@@ -29,6 +29,7 @@ from pyg_tnsf.training.loop import OnEpoch, train_to_end
 from pyg_tnsf.training.objectives import resolve_settings
 from pyg_tnsf.training.run import Run
 from pyg_tnsf.training.settings import Settings, plain
+from pyg_tnsf.training.target import target_names
 from pyg_tnsf.utils.devices import choose_device, own_random_streams
 from pyg_tnsf.utils.distributed import ALONE, Team
 from pyg_tnsf.utils.files import StrPath
@@ -45,6 +46,8 @@ def fit(
     events: Any,
     model: str | LinkModel = DEFAULT_MODEL,
     *,
+    target: str | int | Iterable[str | int] | None = None,
+    both_directions: bool | None = None,
     val_ratio: float | None = None,
     test_ratio: float | None = None,
     val_from: Time | None = None,
@@ -93,6 +96,10 @@ def fit(
         events: What `read_events` returns, or anything that it reads without options, such as
             a PyG `TemporalData`.
         model: A name, or an untrained `LinkModel`, of which a copy is trained.
+        target: On a log with types, the type or types to predict. All events are history, and only
+            these are trained on, measured and counted in the ratios. By default, all types.
+        both_directions: Ask each event from its destination too, as knowledge graphs do. Each type
+            gains an inverse type. It needs a directed log with one id space (False).
         val_ratio: The share of the events that choose the epoch, 0.15 by default. With 0 the last
             epoch is kept, and with `test_ratio=0` too the model trains on everything.
         test_ratio: The share of the events, at the end, that give the test figures (0.15).
@@ -172,13 +179,16 @@ def fit(
 
     stream, trained = run.stream.on(run.stream.log), run.trained_nodes
     measures = run.settings.visibility, run.settings.rank_queries, run.settings.rank_candidates
-    sizes = {name: split.end - split.start for name, split in run.splits.items()}
+    sizes = {"train": len(run.train.targets())}
+    sizes |= {name: len(stream.log.targets(start, end)) for name, start, end in run.measured}
     metrics = {
         "test": None,
         "val": None,
         **evaluate(stream, run.measured, trained, *measures, team),
-        "events": {"train": len(run.train) // stream.log.entries_per_event}
-        | {name: sizes.get(name, 0) for name in ("test", "val")},
+        "events": {
+            name: sizes.get(name, 0) // stream.log.entries_per_event
+            for name in ("train", "test", "val")
+        },
         "best_epoch": best_epoch,
         "train_seconds": [epoch.pop("seconds") for epoch in curves],
         "fit_seconds": fit_seconds,
@@ -197,6 +207,8 @@ def check_options(
     """A new model with its own options, and the settings among the rest. It needs no data."""
     options = {name: plain(value) for name, value in options.items() if value is not None}
     given = {name: options.pop(name) for name in Settings.names() & options.keys()}
+    if "target" in given:
+        given["target"] = target_names(given["target"])
     if reading := options.keys() & inspect.signature(read_events).parameters.keys():
         raise ValueError(f"{min(reading)} is an option of read_events, whose result fit takes")
     model = _own_model(model, options)
@@ -233,6 +245,7 @@ def _describe_data(events: TemporalData, run: Run) -> dict[str, Any]:
         "events": len(t),
         "nodes": len(schema.nodes),
         "undirected": schema.origin.undirected,
+        "types": list(schema.types.names),
         "first_time": starts["train"],
         "val_from": starts.get("val"),
         "test_from": starts.get("test"),

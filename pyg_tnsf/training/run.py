@@ -21,6 +21,7 @@ from pyg_tnsf.training.objectives import choose_objective, resolve_settings
 from pyg_tnsf.training.settings import Settings
 from pyg_tnsf.training.sizes import build_model, check_batch_size
 from pyg_tnsf.training.splitting import split_log
+from pyg_tnsf.training.target import choose_target, epoch_size
 from pyg_tnsf.training.trainer import Trainer
 from pyg_tnsf.utils.devices import choose_device, seed_streams
 from pyg_tnsf.utils.distributed import ALONE, Team
@@ -52,15 +53,17 @@ class Run:
         schema, settings = events.schema, resolve_settings(model, given)
         settings = _with_plain_times(settings, schema)
         src, dst, t = events.src.numpy(), events.dst.numpy(), events.t.numpy()
-        splits = {split.name: split for split in split_log(t, schema.clock, settings, given)}
+        settings, is_target = choose_target(events, settings)
+        parts = split_log(t, schema.clock, settings, given, is_target)
+        splits = {split.name: split for split in parts}
         train_end = splits["train"].end
         hidden = held_out_nodes(src, dst, train_end, settings.hold_out_nodes)
         used = events_without(hidden, src[:train_end], dst[:train_end])
-        settings = settings.for_events(len(used) * (1 + schema.origin.undirected))
+        settings = settings.for_events(epoch_size(events, used, is_target, settings))
         config = {"model": model_name(model), "model_options": model.options, **settings.describe()}
         saved = resume(used, config)
 
-        schema, ledger, profile = encode_log(events, used, saved and saved["inputs"])
+        schema, ledger, profile = encode_log(events, used, settings, saved and saved["inputs"])
         log = Log.of(ledger, profile)
 
         device = choose_device(settings.device)

@@ -58,6 +58,9 @@ OF_TRAINING = (
 class Settings:
     """The keyword arguments of `fit`. A model's `recipe` replaces some of these defaults."""
 
+    target: list | None = None
+    both_directions: bool = False
+
     val_ratio: float = 0.15
     test_ratio: float = 0.15
     val_from: float | str | None = None
@@ -111,6 +114,7 @@ class Settings:
         self._require(
             "same_source", self.same_source in (True, False, "random"), "a bool or 'random'"
         )
+        self._require("target", self.target != [], "one type or more")
         count = self.rank_queries
         is_count = isinstance(count, int) and count >= 0
         self._require("rank_queries", is_count or count in (None, "all"), "0 or more, or 'all'")

@@ -1,6 +1,7 @@
 """Where a run cuts its log."""
 
 from collections.abc import Collection
+from itertools import pairwise
 
 import numpy as np
 
@@ -11,13 +12,30 @@ from pyg_tnsf.training.settings import Settings
 
 
 def split_log(
-    t: np.ndarray, clock: Clock, settings: Settings, given: Collection[str]
+    t: np.ndarray,
+    clock: Clock,
+    settings: Settings,
+    given: Collection[str],
+    is_target: np.ndarray | None = None,
 ) -> list[Split]:
     """The training split, then the validation and test splits that are asked for.
 
     No cut divides a timestamp. A cut by ratio moves to the next timestamp where it would leave a
-    split empty. `given` names the settings that the caller chose.
+    split empty. `given` names the settings that the caller chose. With `is_target`, the ratios are
+    shares of those events, and every split has some of them.
     """
+    if is_target is None:
+        return _split(t, clock, settings, given)
+    of_targets, starts = _split(t[is_target], clock, settings, given), [0]
+    for split in of_targets[1:]:
+        time = getattr(settings, f"{split.name}_from")
+        first = t[is_target][split.start] if time is None else clock.encode(time)[0]
+        starts.append(int(t.searchsorted(first)))
+    ranges = pairwise([*starts, len(t)])
+    return [Split(split.name, *ends) for split, ends in zip(of_targets, ranges, strict=True)]
+
+
+def _split(t: np.ndarray, clock: Clock, settings: Settings, given: Collection[str]) -> list[Split]:
     val_ratio, test_ratio = settings.val_ratio, settings.test_ratio
     wanted = {
         "train": True,
@@ -74,8 +92,9 @@ def _why_empty(name: str, t: np.ndarray, clock: Clock, settings: Settings) -> st
         )
     ]
     name = {"train": "training", "val": "validation"}.get(name, name)
+    events = "events of the target" if settings.target else "events"
     return (
-        f"the {name} split is empty: {len(t):,} events at {len(np.unique(t)):,} distinct times, "
+        f"the {name} split is empty: {len(t):,} {events} at {len(np.unique(t)):,} distinct times, "
         f"from {clock.describe(t[0])} to {clock.describe(t[-1])}, with {' and '.join(cuts)}. "
         "A split never cuts through a timestamp."
     )

@@ -48,6 +48,11 @@ class Negatives(NamedTuple):
         )
 
 
+def edge_types_of(events: TemporalData) -> np.ndarray | None:
+    edge_type = getattr(events, "edge_type", None)
+    return edge_type.long().numpy(force=True) if isinstance(edge_type, torch.Tensor) else None
+
+
 class NegativeSampler(BaseTransform):
     """A transform that adds negatives to a batch of events. A subclass writes `sample`.
 
@@ -78,14 +83,33 @@ class NegativeSampler(BaseTransform):
     ) -> Negatives:
         """Negatives for these positives, with all randomness from `rng`."""
 
+    def sample_typed(
+        self,
+        src: np.ndarray,
+        dst: np.ndarray,
+        t: np.ndarray,
+        edge_type: np.ndarray,
+        rng: np.random.Generator,
+    ) -> Negatives:
+        """The same on a log with types. A negative is asked about under its positive's type."""
+        return self.sample(src, dst, t, rng)
+
     def start_epoch(self, epoch: int, epochs: int) -> None:
         """`fit` calls this before each epoch, counted from 0, for samplers with a schedule."""
 
     def draw(
-        self, src: np.ndarray, dst: np.ndarray, t: np.ndarray, rng: np.random.Generator
+        self,
+        src: np.ndarray,
+        dst: np.ndarray,
+        t: np.ndarray,
+        rng: np.random.Generator,
+        edge_type: np.ndarray | None = None,
     ) -> FilledNegatives:
         """What `sample` gives, checked and filled in."""
-        drawn = self.sample(src, dst, t, rng).filled()
+        if edge_type is None:
+            drawn = self.sample(src, dst, t, rng).filled()
+        else:
+            drawn = self.sample_typed(src, dst, t, edge_type, rng).filled()
         if len(drawn.src) != len(t):
             raise ValueError(f"the sampler gave {len(drawn.src)} rows for {len(t)} positives")
         return drawn
@@ -97,7 +121,7 @@ class NegativeSampler(BaseTransform):
             self._worker_seed = worker.seed
             self.rng = np.random.default_rng([int(self.rng.integers(2**62)), worker.seed])
         src, dst = batch.src.long().numpy(force=True), batch.dst.long().numpy(force=True)
-        drawn = self.draw(src, dst, batch.t.numpy(force=True), self.rng)
+        drawn = self.draw(src, dst, batch.t.numpy(force=True), self.rng, edge_types_of(batch))
         for name, part in drawn._asdict().items():
             key = name if name == "pos_log_prob" else f"neg_{name}"
             batch[key] = torch.from_numpy(part.ravel()).to(batch.src.device)

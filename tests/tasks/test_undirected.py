@@ -54,7 +54,7 @@ def test_an_event_turned_round_is_never_its_own_negative(small_model):
     log = trainer.train_log
     events = {(frozenset(pair), t) for *pair, t in zip(log.src, log.dst, log.t, strict=True)}
     for batch in trainer.batches.epoch(0):
-        src, dst, t, _ = batch.queries
+        src, dst, t, *_ = batch.queries
         for row, column in batch.mask.nonzero().tolist():
             pair = frozenset(
                 (np.broadcast_to(src, dst.shape)[row, 1 + column], dst[row, 1 + column])

@@ -73,7 +73,10 @@ class Objective(torch.nn.Module, ABC):
 
 
 def events_of(log: Log) -> TemporalData:
-    return TemporalData(*map(torch.from_numpy, (log.src, log.dst, log.t)))
+    events = TemporalData(*map(torch.from_numpy, (log.src, log.dst, log.t)))
+    if log.typed:
+        events.edge_type = torch.from_numpy(log.edge_type)
+    return events
 
 
 def shares(weight: Tensor) -> Tensor:

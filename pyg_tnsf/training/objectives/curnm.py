@@ -64,7 +64,8 @@ class CurNM(Objective):
                 "curnm rescores altered node embeddings, so it needs a model that scores a pair "
                 "from two embeddings alone; this one reads statistics of the pair"
             )
-        first = Queries(log.src[:1, None], log.dst[:1, None], log.t[:1], np.zeros(1, np.int64))
+        ends, none = (log.src[:1, None], log.dst[:1, None]), np.zeros(1, np.int64)
+        first = Queries(*ends, log.t[:1], none, log.asked_types(none))
         with torch.no_grad():
             probe = stream.encode(Lookup(log, stream.needs)(first))[0]
         if not isinstance(probe, Tensor):

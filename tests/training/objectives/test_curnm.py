@@ -99,7 +99,7 @@ def test_the_loss_and_its_gradients_match_loops(trainer, epoch, share):
 
 def test_a_pool_is_half_past_partners(trainer):
     log, batch = trainer.train_log, list(trainer.batches.epoch(0))[-1]
-    src, dst, t, _ = batch.queries
+    src, dst, t, *_ = batch.queries
     enough = 0
     for u, pool in zip(src[:, 0], dst[:, 1:9], strict=True):
         partners = set(log.dst[(log.src == u) & (log.t < t[0])]) - set(dst[src[:, 0] == u, 0])
