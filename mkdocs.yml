@@ -14,6 +14,7 @@ nav:
       - evaluation.md
       - models.md
       - serving.md
+      - questions.md
       - drop-in.md
       - extending.md
   - Reference:

@@ -12,12 +12,14 @@ from pyg_tnsf.cli.classify import classify
 from pyg_tnsf.cli.evaluate import evaluate
 from pyg_tnsf.cli.events import events
 from pyg_tnsf.cli.forget import forget
+from pyg_tnsf.cli.ids import ids
 from pyg_tnsf.cli.inspect import inspect
 from pyg_tnsf.cli.messages import with_plain_messages
 from pyg_tnsf.cli.observe import observe
 from pyg_tnsf.cli.predict import predict
 from pyg_tnsf.cli.reproduce import reproduce
 from pyg_tnsf.cli.score import score
+from pyg_tnsf.cli.similar import similar
 from pyg_tnsf.cli.train import train
 from pyg_tnsf.cli.update import update
 
@@ -31,9 +33,11 @@ for _command in (
     inspect,
     train,
     predict,
+    similar,
     score,
     observe,
     events,
+    ids,
     forget,
     calibrate,
     update,

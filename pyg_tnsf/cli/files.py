@@ -47,7 +47,9 @@ def write_json(path: Path, figures: dict[str, Any]) -> None:
     write_text(path, json.dumps(figures, indent=2) + "\n")
 
 
-def read_ids(listed: list[str] | None, file: Path | None) -> list[str] | None:
+def read_ids(
+    listed: list[str] | None, file: Path | None, may_be_empty: bool = False
+) -> list[str] | None:
     """The ids given one by one, and then those in a file that has one on each line."""
     if file is None:
         return listed or None
@@ -57,6 +59,6 @@ def read_ids(listed: list[str] | None, file: Path | None) -> list[str] | None:
         raise ValueError(f"{file} is not UTF-8 text") from None
     except OSError as error:
         raise OSError(f"cannot read {file}: {error.strerror}") from None
-    if not (ids := [line.strip() for line in lines if line.strip()]):
+    if not (ids := [line.strip() for line in lines if line.strip()]) and not may_be_empty:
         raise ValueError(f"{file} has no ids")
     return [*(listed or ()), *ids]

@@ -151,6 +151,24 @@ READING = (
         ("--node-columns", list[str], "COLUMNS", "The node tables' columns to use: a,b,c."),
     )
 )
+WHOSE = _group(
+    "Whose lists",
+    ("--source", list[str], "ID", "A source. Repeatable."),
+    ("--sources", Path, "FILE", "Sources, one id a line."),
+    ("--all-sources", bool, None, "Every source that has been observed."),
+    ("--destination", list[str], "ID", "A destination. Repeatable."),
+    ("--destinations", Path, "FILE", "Destinations, one id a line."),
+    ("--all-destinations", bool, None, "Every destination that has been observed."),
+)
+CHOICE = _group(
+    "What a list holds",
+    ("--k", int, "N", "Its length. 10 by default."),
+    ("--candidate", list[str], "ID", "Choose among these only. Repeatable."),
+    ("--candidates", Path, "FILE", "The same, one id a line."),
+    ("--exclude", list[str], "ID", "Leave this out of every list. Repeatable."),
+    ("--exclude-ids", Path, "FILE", "The same, one id a line."),
+    ("--exclude-pairs", Path, "FILE", "Leave out these rows of src and dst."),
+)
 
 
 def takes(shared: Options) -> Callable[[Callable[..., None]], Callable[..., None]]:

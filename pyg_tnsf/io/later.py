@@ -83,10 +83,10 @@ def read_like(
     return src[order], dst[order], schema.decode_times(ticks[order]), msg, *types
 
 
-def read_pairs(source: Any, schema: Schema) -> tuple[Any, ...]:
+def read_pairs(source: Any, schema: Schema, ends_only: bool = False) -> tuple[Any, ...]:
     """Sources, destinations and times, in the file's order, and for a log with types the types.
 
-    Times and types are None if there is no column of them.
+    Times and types are None if there is no column of them, and with `ends_only`.
     """
     origin, clock = schema.origin, schema.clock
 
@@ -99,8 +99,8 @@ def read_pairs(source: Any, schema: Schema) -> tuple[Any, ...]:
     # Every pair gets its answer, so none is dropped.
     options = origin.options("header", "drop_incomplete") | {"time_format": clock.format}
     with open_table(source, options, is_header, min_width=2) as table:
-        key = _type_key(table, origin) if schema.types else None
-        ends = _pair_columns(table, origin, key is not None)
+        key = _type_key(table, origin) if schema.types and not ends_only else None
+        ends = _pair_columns(table, origin, key is not None, ends_only)
         typed = [] if key is None else [type_position(table, key, ends)]
         columns = table.load(ends + typed)
         src, dst, *ticks = _ends(table, [columns[i] for i in ends], schema, clock)
@@ -129,16 +129,18 @@ def _remembered(table: Table, origin: Origin, role: str) -> str | None:
     return None if table.header and not origin.header and len(candidates(table, role)) == 1 else key
 
 
-def _pair_columns(table: Table, origin: Origin, typed: bool) -> list[int]:
+def _pair_columns(table: Table, origin: Origin, typed: bool, ends_only: bool) -> list[int]:
     keys = [_remembered(table, origin, role) for role in ROLES]
     if not table.header and None in keys and len(table.names) in (2, 3):
-        return list(range(len(table.names)))
+        return list(range(2 if ends_only else len(table.names)))
     src, dst, time = (
         [table.position(key)] if key and origin.header == table.header else candidates(table, role)
         for role, key in zip(ROLES, keys, strict=True)
     )
     if len(src) != 1 or len(dst) != 1 or src == dst:
         raise ValueError(f"call the pairs' columns 'src' and 'dst'; {table.describe()}")
+    if ends_only:
+        return src + dst
     # Any other column of dates may be something else, such as when a customer signed up.
     named = [i for i in time if i in table.called({*TIMES, "at", plain_name(origin.time)})]
     if len(time := [i for i in named if i not in src + dst]) == 1:

@@ -54,6 +54,11 @@ def own_ids(ids: Any) -> Any:
     return ids if log is None else log.nodes.decode(ids)
 
 
+def listed_ids(ids: Any) -> np.ndarray:
+    """One id or several, as an array."""
+    return np.atleast_1d(as_array(own_ids(ids)))
+
+
 def refuse_indices(given: Any, index: np.ndarray, nodes: NodeIndex, space: int) -> None:
     """Refuses what can only be a copy of a read log's column, which has lost all trace of its log.
 

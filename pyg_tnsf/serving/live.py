@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
 
 from pyg_tnsf.engine.scorer import Scorer
 from pyg_tnsf.engine.stream import Stream
@@ -31,6 +33,9 @@ class LiveStream:
         self.ledger, self.stream, self.log = ledger, stream, stream.log
         self.catalogue = Catalogue(self.log)
         self._scorers = [Scorer(stream)]
+        # Made when a question first needs them, and kept until the events change.
+        self._sources: tuple[np.ndarray, np.ndarray] | None = None
+        self._links: tuple[int, tuple[csr_array, csr_array]] | None = None
         self._followed()
 
     @property
@@ -90,6 +95,22 @@ class LiveStream:
             pieces += scorer.embeddings(queries, fresh_keys)
         return np.concatenate(pieces)[np.concatenate(order).argsort()]
 
+    def sources(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct sources in order of their first event as one, and those events."""
+        if self._sources is None:
+            debuts = np.flatnonzero(~pd.Series(self.log.src, copy=False).duplicated())
+            self._sources = self.log.src[debuts], debuts
+        return self._sources
+
+    def links(self, visible: int) -> tuple[csr_array, csr_array]:
+        """A matrix with a 1 for each distinct pair of the first events, and its transpose."""
+        if self._links is None or self._links[0] != visible:
+            log, size = self.log, max(self.log.num_nodes, 1)
+            ends = log.src[:visible], log.dst[:visible]
+            matrix = csr_array((np.ones(visible, bool), ends), (size, size)).astype(np.int32)
+            self._links = visible, (matrix, matrix.T.tocsr())
+        return self._links[1]
+
     def _dealt(
         self, src: np.ndarray, dst: np.ndarray, t: np.ndarray
     ) -> Iterator[tuple[Scorer, np.ndarray, Queries]]:
@@ -121,4 +142,5 @@ class LiveStream:
         start = int(t.searchsorted(t[-REACH - on_trial])) if len(t) > REACH + on_trial else 0
         log.unsettled = max(start, len(t) - _LONGEST_REACH) * log.entries_per_event
         self.catalogue.catch_up()
+        self._sources = self._links = None
         self.ledger.mark_followed()

@@ -13,13 +13,14 @@ from pyg_tnsf.evaluation.summary import evaluate
 from pyg_tnsf.evaluation.task import Split
 from pyg_tnsf.history.log import Log
 from pyg_tnsf.models.base import LinkModel
-from pyg_tnsf.serving import ranking, saving
+from pyg_tnsf.serving import saving
 from pyg_tnsf.serving.arrivals import LateEventError, admit, read_arrivals
 from pyg_tnsf.serving.changes import Changes
 from pyg_tnsf.serving.holder import exclusive
 from pyg_tnsf.serving.live import LiveStream
 from pyg_tnsf.serving.probability.head import Head
 from pyg_tnsf.serving.questions import Questions
+from pyg_tnsf.serving.surprise import standing
 from pyg_tnsf.training.settings import Settings, plain
 from pyg_tnsf.utils import storage
 from pyg_tnsf.utils.devices import choose_device
@@ -88,7 +89,7 @@ class Predictor(Changes, Questions):
             on_trial = admit(record, asked, ends, "insert", "skip", far_future=True).taken
         clock = self._stream.log.profile.model_time(asked.t)
         found = self._ask(
-            lambda live: ranking.standing(live, asked.src, asked.dst, clock, rivals),
+            lambda live: standing(live, asked.src, asked.dst, clock, rivals),
             on_trial=on_trial,
         )
         table = self._table(asked).assign(**found)

@@ -5,14 +5,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyg_tnsf.data.nodes import Node
 from pyg_tnsf.serving import ranking
-from pyg_tnsf.serving.holder import Holder, Side, exclusive
-from pyg_tnsf.serving.incoming import same_length
+from pyg_tnsf.serving.choice import Choice, read_exclusions
+from pyg_tnsf.serving.holder import Holder, Side, end_of, exclusive
+from pyg_tnsf.serving.incoming import listed_ids, same_length
+from pyg_tnsf.serving.live import LiveStream
 from pyg_tnsf.serving.probability import calibration
+from pyg_tnsf.serving.similarity import similar
 from pyg_tnsf.training.settings import plain
 from pyg_tnsf.utils.options import check_count
 
 _TOP_K_COLUMNS = pd.Index(["src", "rank", "dst", "score"])
+_TOP_SOURCES_COLUMNS = pd.Index(["dst", "rank", "src", "score"])
 
 
 class Questions(Holder):
@@ -41,44 +46,106 @@ class Questions(Holder):
     @exclusive
     def top_k(
         self,
-        src: Any,
+        src: Any = None,
         t: Any = None,
         k: int = 10,
         candidates: Any = None,
         new_only: bool = False,
         exact: bool | None = None,
+        *,
+        exclude: Any = None,
     ) -> pd.DataFrame:
         """The `k` likeliest destinations of each source: columns `src`, `rank`, `dst`, `score`.
 
         A source is never offered to itself, unless the log has such events.
 
         Args:
-            src: The sources.
+            src: The sources. By default, all those observed before `t`.
             t: Any time. By default, just after the latest observed event.
             k: How many destinations each source gets at most.
             candidates: The destinations to choose from; by default all those observed before `t`.
             new_only: Leave out those that the source has linked to before `t`.
             exact: Whether to score every destination, or a shortlist drawn from the history. By
-                default a shortlist is used when there are more than 25,000 destinations.
+                default a shortlist is used when the destinations are many.
+            exclude: Destinations that no source gets, or pairs that are not to be listed: a table
+                of them, `(src, dst)` tuples, or a mapping from sources to destinations.
         """
-        check_count("k", k := plain(k), least=1)
         if not (exact is None or isinstance(exact, bool | np.bool_)):
             raise ValueError(f"exact must be True, False or None, not {exact!r}")
         if candidates is not None and exact is not None and not exact:
             raise ValueError("given candidates are all scored, so exact=False does not apply")
-        ends = self._record.asked_ends(src, [] if candidates is None else candidates)
-        src, t = same_length(src=ends.src, t=self._clock(t))
-        pool = None if candidates is None else pd.unique(ends.dst)
-        choice = ranking.Choice(int(k), pool, new_only, exact)
-        found = self._ask(lambda live: ranking.top_k(live, src, t, choice, ends.fresh_keys), t)
-        counts = np.array([len(dst) for dst, _ in found], np.int64)
-        dst, score = map(np.concatenate, zip((src[:0], t[:0]), *found, strict=True))
-        nodes = self._record.schema.nodes
-        src, dst = nodes.decode(src.repeat(counts), ends.fresh), nodes.decode(dst, ends.fresh)
-        rank = np.arange(1, len(dst) + 1) - (counts.cumsum() - counts).repeat(counts)
-        table = pd.DataFrame(dict(enumerate((src, rank, dst, score))), copy=False)
-        table.columns = _TOP_K_COLUMNS.copy()  # pandas is slow to make an index of text.
-        return table
+        src, t, choice, fresh = self._listing(src, t, k, candidates, exclude, "src", "dst")
+        choice = choice._replace(new_only=new_only, exact=exact)
+        found = self._ask(lambda live: ranking.top_k(live, src, t, choice), t)
+        return self._list_table(_TOP_K_COLUMNS, src, found, fresh)
+
+    @exclusive
+    def top_sources(
+        self,
+        dst: Any = None,
+        t: Any = None,
+        k: int = 10,
+        candidates: Any = None,
+        new_only: bool = False,
+        *,
+        exclude: Any = None,
+    ) -> pd.DataFrame:
+        """The `k` likeliest sources of each destination: columns `dst`, `rank`, `src`, `score`.
+
+        The arguments are those of `top_k` with the ends swapped, so `candidates` and the single
+        ids of `exclude` are sources. Its pairs still name the source first. Every candidate is
+        scored.
+        """
+        dst, t, choice, fresh = self._listing(dst, t, k, candidates, exclude, "dst", "src")
+        choice = choice._replace(new_only=new_only)
+        found = self._ask(lambda live: ranking.top_sources(live, dst, t, choice), t)
+        return self._list_table(_TOP_SOURCES_COLUMNS, dst, found, fresh)
+
+    @exclusive
+    def similar(
+        self,
+        dst: Any = None,
+        k: int = 10,
+        t: Any = None,
+        candidates: Any = None,
+        *,
+        src: Any = None,
+        exclude: Any = None,
+    ) -> pd.DataFrame:
+        """The `k` destinations whose sources are most like each one's own.
+
+        The columns are `dst`, `rank`, `similar`, `score` and `shared`. `shared` counts the sources
+        that both had before `t`, and `score` divides that by the geometric mean of how many each
+        had, so it is at most 1. The answer rests on the events alone, and not on the model.
+
+        Args:
+            dst: The destinations. By default, all those observed before `t`.
+            k: How many each gets at most. Those that share no source are never listed.
+            t: One time. By default, just after the latest observed event.
+            candidates: The nodes to choose from.
+            src: In place of `dst`, sources, to compare by their destinations. The first column is
+                then `src`.
+            exclude: Nodes that no list has, or pairs of an asked node and one that its list lacks.
+        """
+        if src is not None and dst is not None:
+            raise ValueError("give dst or src, not both")
+        side: Side = "dst" if src is None else "src"
+        self._one_clock(t, "similar")
+        asked = dst if src is None else src
+        node, t, choice, fresh = self._listing(asked, t, k, candidates, exclude, side, side)
+        found = self._ask(lambda live: similar(live, node, t, choice, side == "src"), t)
+        columns = pd.Index([side, "rank", "similar", "score"])
+        return self._list_table(columns, node, found.lists, fresh).assign(shared=found.shared)
+
+    @exclusive
+    def sources(self, t: Any = None) -> np.ndarray:
+        """The ids that were the source of an event before `t`, in order of their first one."""
+        return self.schema.nodes.decode(self._known("src", self._one_clock(t, "sources")))
+
+    @exclusive
+    def destinations(self, t: Any = None) -> np.ndarray:
+        """The ids that were the destination of an event before `t`, in order of their first one."""
+        return self.schema.nodes.decode(self._known("dst", self._one_clock(t, "destinations")))
 
     @exclusive
     def embed(self, node: Any, t: Any = None, side: Side = "src") -> np.ndarray:
@@ -89,3 +156,52 @@ class Questions(Holder):
         if count == 0:  # One real row shows the width.
             node, t = np.zeros(1, np.int64), self._clock(None)
         return self._ask(lambda live: live.embed(node, t, ends.fresh_keys), t)[:count]
+
+    def _one_clock(self, t: Any, question: str) -> np.ndarray:
+        if len(t := self._clock(t)) != 1:
+            raise ValueError(f"{question} takes one time, not {len(t):,}")
+        return t
+
+    def _known(self, side: Side, t: np.ndarray) -> np.ndarray:
+        def known(live: LiveStream) -> np.ndarray:
+            visible = int(live.log.visible(t[0]))
+            if side == "dst":
+                return live.catalogue.destinations(visible).copy()
+            everyone, debuts = live.sources()
+            return everyone[: debuts.searchsorted(visible)]
+
+        return self._ask(known, t)
+
+    def _listing(
+        self, asked: Any, t: Any, k: int, candidates: Any, exclude: Any, side: Side, listed: Side
+    ) -> tuple[np.ndarray, np.ndarray, Choice, list[Node]]:
+        """The nodes that get lists, their times, what the lists may have, and the new nodes."""
+        check_count("k", k := plain(k), least=1)
+        record, sides = self._record, (end_of(side), end_of(listed))
+        ids = [[] if given is None else given for given in (asked, candidates)]
+        if side == listed:
+            first, second = (listed_ids(given).tolist() for given in ids)
+            both, ends = self._nodes(first + second, side)
+            node, pool = both[: len(first)], both[len(first) :]
+        else:
+            ends = record.asked_ends(*(ids[end] for end in sides))
+            node, pool = (ends[end] for end in sides)
+        if asked is None:
+            t = self._one_clock(t, f"a question with no {side}")
+            node = self._known(side, t)
+        else:
+            t = self._clock(t)
+        node, t = same_length(**{side: node, "t": t})
+        excluded = read_exclusions(record, exclude, ends, *sides)
+        pool = None if candidates is None else pd.unique(pool)
+        return node, t, Choice(int(k), pool, excluded, ends.fresh_keys), ends.fresh
+
+    def _list_table(
+        self, columns: pd.Index, asked: np.ndarray, lists: ranking.Lists, fresh: list[Node]
+    ) -> pd.DataFrame:
+        decode = self._record.schema.nodes.decode
+        asker, listed = decode(asked, fresh)[lists.row], decode(lists.node, fresh)
+        cells = asker, lists.ranks(), listed, lists.score
+        table = pd.DataFrame(dict(enumerate(cells)), copy=False)
+        table.columns = columns.copy()  # pandas is slow to make an index of text.
+        return table

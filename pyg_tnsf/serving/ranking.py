@@ -1,87 +1,198 @@
-"""The best destinations of some sources, and where an event's own destination stands."""
+"""The best destinations of some sources, or the reverse, a bounded batch at a time."""
 
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from pyg_tnsf.history.catalogue import EXACT_LIMIT, best
+from pyg_tnsf.history.catalogue import EXACT_LIMIT, shortlist_size
+from pyg_tnsf.serving.choice import Choice
 from pyg_tnsf.serving.live import LiveStream
+from pyg_tnsf.utils.limits import memory_bytes
 
-_SCORES_AT_ONCE = 1 << 20
+SCORES_AT_ONCE = 1 << 20
+_ROW_BYTES = 120  # that a row of the answer takes at the peak, as a DataFrame is made of it
 _NOTHING = np.empty(0, np.int64)
 
 
-class Choice(NamedTuple):
-    """What `top_k` chooses from."""
+class Lists(NamedTuple):
+    """Entries of lists, each with the row of the question that it answers."""
 
-    k: int
-    candidates: np.ndarray | None
-    new_only: bool
-    exact: bool | None
+    row: np.ndarray
+    node: np.ndarray
+    score: np.ndarray
 
+    def take(self, index: np.ndarray) -> "Lists":
+        return Lists(self.row[index], self.node[index], self.score[index])
 
-def top_k(
-    live: LiveStream, src: np.ndarray, t: np.ndarray, choice: Choice, fresh_keys: np.ndarray
-) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each source's best destinations and their scores."""
-    catalogue, found = live.catalogue, [(_NOTHING, np.empty(0))] * len(src)
-    # Sources with one pool are scored together, and in time order so that nothing goes back.
-    order = np.argsort(t, kind="stable")
-    seen = live.log.visible(t[order])
-    starts = np.flatnonzero(seen[1:] != seen[:-1]) + 1
-    for first, end in pairwise([0, *starts, len(src)] if len(src) else []):
-        visible, pool = int(seen[first]), choice.candidates
-        known = catalogue.destinations(visible)
-        if pool is None and (len(known) <= EXACT_LIMIT if choice.exact is None else choice.exact):
-            pool = known
-        height = 1 if pool is None else max(_SCORES_AT_ONCE // max(len(pool), 1), 1)
-        for start in range(first, end, height):
-            rows = order[start : min(start + height, end)]
-            barred = [_barred(live, source, visible, choice.new_only) for source in src[rows]]
-            dst = pool
-            if dst is None:
-                dst = catalogue.shortlist(src[rows[0]], visible, choice.k, [*barred[0]])
-            if len(dst) == 0:
-                continue
-            grid, ages = np.broadcast_to(dst, (len(rows), len(dst))), catalogue.ages(dst, visible)
-            all_scores = live.score(src[rows], grid, t[rows], fresh_keys)
-            for row, scores, excluded in zip(rows, all_scores, barred, strict=True):
-                places = best(ages, scores, choice.k + len(excluded))
-                places = places[[node not in excluded for node in dst[places].tolist()]][: choice.k]
-                found[row] = dst[places], scores[places]
-    return found
+    def ranks(self) -> np.ndarray:
+        """Each entry's place in its list, from 1."""
+        return np.arange(1, len(self.row) + 1) - self.row.searchsorted(self.row)
+
+    @staticmethod
+    def joined(parts: Iterable["Lists"]) -> "Lists":
+        """Whole lists, in the order of their rows."""
+        empty = Lists(_NOTHING, _NOTHING, np.empty(0))
+        lists = Lists(*map(np.concatenate, zip(empty, *parts, strict=True)))
+        return lists.take(lists.row.argsort(kind="stable"))
 
 
-def standing(
-    live: LiveStream, src: np.ndarray, dst: np.ndarray, t: np.ndarray, rivals: int
-) -> dict[str, np.ndarray]:
-    """Each event's score, and its place among the destinations that were known at its time.
+class Asked(NamedTuple):
+    """The nodes that get lists, in time order, so that no history has to go back."""
 
-    Past `rivals` known destinations, the place is estimated from that many,
-    evenly spaced from the oldest to the newest.
-    """
-    if not rivals:
-        return {"score": live.score(src, dst[:, None], t, _NOTHING)[:, 0]}
-    catalogue, visible = live.catalogue, live.log.visible(t)
-    everyone, known = catalogue.destinations(len(live.log)), catalogue.count(visible)
-    slots = np.arange(min(rivals, known.max(initial=0)))
-    score, surprise = np.empty(len(t)), np.empty(len(t))
-    barred = np.where(catalogue.has_loops(visible) | (src == dst), -1, src)
-    height = _SCORES_AT_ONCE // (len(slots) + 1) + 1
-    for rows in np.split(np.argsort(t, kind="stable"), range(height, len(t), height)):
-        count = known[rows, None]
-        drawn = everyone[np.where(count > rivals, (2 * slots + 1) * count // (2 * rivals), slots)]
-        real = (slots < count) & (drawn != dst[rows, None]) & (drawn != barred[rows, None])
-        scores = live.score(src[rows], np.column_stack([dst[rows], drawn]), t[rows], _NOTHING)
-        score[rows], ahead = scores[:, 0], (1 + np.sign(scores[:, 1:] - scores[:, :1])) / 2
-        # With no rival there is no evidence either way.
-        surprise[rows] = np.ma.array(ahead, mask=~real).mean(axis=1).filled(0.5)
-    others = known - catalogue.is_known(dst, visible)
-    others -= (barred >= 0) & catalogue.is_known(src, visible)
-    return {"score": score, "rank": 1 + surprise * others, "surprise": surprise}
+    row: np.ndarray
+    node: np.ndarray
+    t: np.ndarray
+    visible: np.ndarray
+
+    @classmethod
+    def of(cls, live: LiveStream, node: np.ndarray, t: np.ndarray) -> "Asked":
+        order = t.argsort(kind="stable")
+        return cls(order, node[order], t[order], live.log.visible(t[order]))
+
+    def take(self, index: slice | np.ndarray) -> "Asked":
+        return Asked(self.row[index], self.node[index], self.t[index], self.visible[index])
 
 
-def _barred(live: LiveStream, source: int, visible: int, new_only: bool) -> set[int]:
-    linked = set(live.log.destinations_of(source, visible).tolist() if new_only else ())
-    return linked if live.catalogue.has_loops(visible) else linked | {source}
+def top_k(live: LiveStream, src: np.ndarray, t: np.ndarray, choice: Choice) -> Lists:
+    """Each source's best destinations."""
+    asked, catalogue, ranker = Asked.of(live, src, t), live.catalogue, _Ranker(live, choice)
+    if choice.candidates is not None:
+        return Lists.joined(ranker.among(asked, choice.candidates))
+    everyone, known = catalogue.destinations(len(live.log)), catalogue.count(asked.visible)
+    limit = EXACT_LIMIT if choice.exact is None else len(everyone) if choice.exact else 0
+    check_size(len(src), min(choice.k, len(everyone)))
+    parts, size = [], shortlist_size(min(choice.k, len(everyone)))
+    while True:
+        few = known.searchsorted(limit, "right")
+        if few:
+            parts += ranker.among(asked.take(slice(few)), everyone, known[:few])
+        if few == len(known):
+            return Lists.joined(parts)
+        found, asked = ranker.shortlisted(asked.take(slice(few, None)), size)
+        # Those whose shortlist was too short get a longer one, and in the end every destination.
+        parts, known = parts + found, catalogue.count(asked.visible)
+        limit = size = 4 * size
+
+
+def top_sources(live: LiveStream, dst: np.ndarray, t: np.ndarray, choice: Choice) -> Lists:
+    """Each destination's best sources."""
+    if live.log.undirected:
+        return top_k(live, dst, t, choice._replace(exact=True))
+    asked, ranker = Asked.of(live, dst, t), _Ranker(live, choice, of_sources=True)
+    if choice.candidates is not None:
+        return Lists.joined(ranker.among(asked, choice.candidates))
+    everyone, debuts = live.sources()
+    return Lists.joined(ranker.among(asked, everyone, debuts.searchsorted(asked.visible)))
+
+
+def best(live: LiveStream, asked: Asked, entries: Lists, k: int) -> np.ndarray:
+    """The places of each row's `k` best entries, best first. Ties go to the older node."""
+    ages = live.catalogue.ages(entries.node, asked.visible[entries.row])
+    order = np.lexsort((ages, -entries.score, entries.row))
+    return order[entries.take(order).ranks() <= k]
+
+
+def batches(costs: np.ndarray) -> Iterator[slice]:
+    """Runs of rows that cost about `SCORES_AT_ONCE` together."""
+    batch = (costs.cumsum() - costs) // SCORES_AT_ONCE
+    starts = (batch[1:] != batch[:-1]).nonzero()[0] + 1
+    for first, end in pairwise([0, *starts.tolist(), len(costs)] if len(costs) else []):
+        yield slice(first, end)
+
+
+def has_pairs(
+    row: np.ndarray, node: np.ndarray, pairs: tuple[np.ndarray, np.ndarray]
+) -> np.ndarray:
+    """Whether each row and node are among the pairs of rows and nodes."""
+    width = max(node.max(initial=0), pairs[1].max(initial=0)) + 1
+    return np.isin(row * width + node, pairs[0] * width + pairs[1])
+
+
+def check_size(num_lists: int, length: int) -> None:
+    if (needed := num_lists * length * _ROW_BYTES) > memory_bytes():
+        raise ValueError(
+            f"{num_lists:,} lists of {length:,} need about {needed / 1e9:.0f} GB, which is more "
+            "than this machine has. Lower k, or ask for fewer lists in one call"
+        )
+
+
+class _Ranker:
+    """Scores grids with a row for each asked node, and keeps the best that each may have."""
+
+    def __init__(self, live: LiveStream, choice: Choice, of_sources: bool = False) -> None:
+        self.live, self.choice, self.of_sources = live, choice, of_sources
+
+    def among(
+        self, asked: Asked, pool: np.ndarray, known: np.ndarray | None = None
+    ) -> Iterator[Lists]:
+        """Lists from all of one pool, or for each row from as many of its first as are `known`."""
+        widths = np.full(len(asked.row), len(pool)) if known is None else known
+        widest = int(widths.max(initial=0))
+        check_size(len(widths), min(self.choice.k, widest))
+        for rows in self._batches(asked, widest):
+            part, width = asked.take(rows), widths[rows.stop - 1]
+            grid = np.broadcast_to(pool[:width], (len(part.row), width))
+            allowed = self._allowed(part, grid, self.choice.new_only)
+            if widths[rows.start] < width:
+                allowed &= np.arange(width) < widths[rows, None]
+            yield self._best(part, grid, allowed)
+
+    def shortlisted(self, asked: Asked, size: int) -> tuple[list[Lists], Asked]:
+        """Lists from shortlists, and the rows for which too little of theirs was left."""
+        choice, found, is_short = self.choice, [], np.zeros(len(asked.row), bool)
+        for rows in self._batches(asked, size):
+            part = asked.take(rows)
+            grid = self.live.catalogue.shortlists(part.node, part.visible, size, choice.new_only)
+            real, grid = grid >= 0, np.maximum(grid, 0)
+            allowed = real & self._allowed(part, grid, new_only=False)
+            left = allowed.sum(axis=1)
+            is_short[rows] = (left < choice.k) | (2 * left < real.sum(axis=1))
+            if (enough := ~is_short[rows]).any():
+                found.append(self._best(part.take(enough), grid[enough], allowed[enough]))
+        return found, asked.take(is_short)
+
+    def _batches(self, asked: Asked, width: int) -> Iterator[slice]:
+        costs = self.choice.excluded.counts(asked.node) + width
+        if self.choice.new_only:
+            costs += self.live.log.event_counts(asked.node)
+        return batches(costs)
+
+    def _allowed(self, asked: Asked, grid: np.ndarray, new_only: bool) -> np.ndarray:
+        log, excluded, rows = self.live.log, self.choice.excluded, np.arange(len(grid))[:, None]
+        itself = np.where(self.live.catalogue.has_loops(asked.visible), -1, asked.node)
+        allowed = grid != itself[:, None]
+        if len(excluded.nodes):
+            allowed &= ~np.isin(grid, excluded.nodes)
+        if len(excluded.asker):
+            allowed &= ~has_pairs(rows, grid, excluded.of(asked.node))
+        if new_only:
+            row, e_id = log.events_of(asked.node, asked.visible, as_dst=self.of_sources)
+            partner = (log.src if self.of_sources else log.dst)[e_id]
+            allowed &= ~has_pairs(rows, grid, (row, partner))
+        return allowed
+
+    def _best(self, asked: Asked, grid: np.ndarray, allowed: np.ndarray) -> Lists:
+        if not (wanted := allowed.any(axis=0)).all():
+            grid, allowed = grid[:, wanted], allowed[:, wanted]
+        if not allowed.size:
+            return Lists.joined([])
+        k, scores = self.choice.k, np.where(allowed, self._scores(asked, grid), -np.inf)
+        if k < grid.shape[1]:
+            allowed &= scores >= np.partition(scores, -k, axis=1)[:, -k, None]
+        row, column = allowed.nonzero()
+        entries = Lists(row, grid[row, column], scores[row, column])
+        entries = entries.take(best(self.live, asked, entries, k))
+        return entries._replace(row=asked.row[entries.row])
+
+    def _scores(self, asked: Asked, grid: np.ndarray) -> np.ndarray:
+        score, keys = self.live.score, self.choice.fresh_keys
+        if not self.of_sources:
+            return score(asked.node, grid, asked.t, keys)
+        # Most of a lookup's work is for the source, so each meets all destinations of one time.
+        scores, src = np.empty(grid.shape), grid[0]
+        for first, end in pairwise([*np.unique(asked.t, return_index=True)[1], len(grid)]):
+            dst = np.broadcast_to(asked.node[first:end], (len(src), end - first))
+            scores[first:end] = score(src, dst, np.full(len(src), asked.t[first]), keys).T
+        return scores

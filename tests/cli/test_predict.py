@@ -1,6 +1,7 @@
 import io
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -37,9 +38,10 @@ def test_top_k(cli, trained, predictor):
 
 @pytest.mark.parametrize("flag", ["exact", "shortlist"])
 def test_top_k_by_either_method(predict, predictor, flag, monkeypatch):
-    monkeypatch.setattr("pyg_tnsf.history.catalogue._PLACES", (1, 1, 1))
-    monkeypatch.setattr("pyg_tnsf.history.catalogue._LATEST_EVENTS", 1)
-    monkeypatch.setattr("pyg_tnsf.history.catalogue._SPREAD_EVENTS", 1)
+    def newest(catalogue, src, visible, *_, **__):
+        return np.tile(catalogue.destinations(visible[0])[-10:], (len(src), 1))
+
+    monkeypatch.setattr("pyg_tnsf.history.catalogue.Catalogue.shortlists", newest)
     monkeypatch.setattr("pyg_tnsf.serving.ranking.EXACT_LIMIT", 0 if flag == "exact" else 10**6)
     expected = predictor.top_k("nobody", exact=flag == "exact")
     assert not expected.equals(predictor.top_k("nobody"))
@@ -58,6 +60,46 @@ def test_top_k_with_every_option(predict, predictor):
     assert_same(Path("top.csv").read_text(), expected)
     assert "never seen, so scored as new: '007x' and 1 more" in result.stderr
     assert not result.stdout
+
+
+def test_every_source_less_what_is_excluded(predict, predictor):
+    predict("--all-sources --k 2 --out yesterday.csv")
+    yesterday = table(Path("yesterday.csv").read_text())
+    assert_same(Path("yesterday.csv").read_text(), predictor.top_k(k=2))
+    Path("gone").write_text("001\nnever seen\n")
+    result = predict("--all-sources --exclude 000 --exclude-ids gone --exclude-pairs yesterday.csv")
+    pairs = zip(yesterday.src, yesterday.dst, strict=True)
+    assert_same(result.stdout, predictor.top_k(exclude=["000", "001", *pairs]))
+    assert not result.stderr
+
+
+def test_top_sources(predict, predictor):
+    result = predict("--destination 001 --destination new --k 4 --new-only --exclude u1")
+    expected = predictor.top_sources(["001", "new"], k=4, new_only=True, exclude="u1")
+    assert_same(result.stdout, expected)
+    assert "never seen, so scored as new: 'new'" in result.stderr
+    assert_same(predict("--all-destinations --k 1").stdout, predictor.top_sources(k=1))
+
+
+def test_similar_nodes_and_known_ids(cli, trained, predictor):
+    def csv(command, *options):
+        return cli(command, trained, *options).stdout
+
+    def text(frame):
+        return frame.to_csv(index=False, lineterminator="\n")
+
+    assert csv("similar", "--all-destinations", "--k", 2) == text(predictor.similar(k=2))
+    expected = predictor.similar(src=predictor.sources(), exclude="u1")
+    assert csv("similar", "--all-sources", "--exclude", "u1") == text(expected)
+    assert "'new'" in cli("similar", trained, "--destination", "new").stderr
+    cli("similar", trained, error="give --destination")
+
+    middle = predictor.events().t[20]
+    known = pd.read_csv(io.StringIO(csv("ids", "--at", middle)), dtype=str).groupby("side").id
+    assert known.get_group("src").tolist() == predictor.sources(middle).tolist()
+    assert known.get_group("dst").tolist() == predictor.destinations(middle).tolist()
+    assert csv("ids", "--side", "dst").count("\n") == 1 + len(predictor.destinations())
+    cli("ids", trained, "--side", "item", error="src or dst")
 
 
 def test_pairs(predict, predictor):
@@ -129,6 +171,11 @@ def test_integer_ids_and_an_empty_answer(cli):
         ("", "give --source"),
         ("--source u0 --pairs empty", "not both"),
         ("--pairs empty --k 3", "--k applies only with --source"),
+        ("--source u0 --destination 001", "not both"),
+        ("--source u0 --all-sources", "not both"),
+        ("--destination 001 --exact", "--exact applies only"),
+        ("--pairs empty --exclude 001", "--exclude applies only"),
+        ("--source u0 --exclude-ids empty --out empty", "also uses it"),
         ("--pairs empty --new-only", "--new-only applies only"),
         ("--pairs empty --exact", "--exact applies only"),
         ("--pairs empty --shortlist", "--shortlist applies only"),

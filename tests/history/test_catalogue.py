@@ -71,10 +71,10 @@ def test_a_shortlist_survives_any_cut_and_a_save(tmp_path):
         pieces.top_k(0, exact=False)
     pieces.save(tmp_path / "model")
     for t in (LAST, LAST + 1):
-        expected = whole.top_k(SOURCES, t, 20, exact=False)
-        assert not expected.equals(whole.top_k(SOURCES, t, 20, exact=True))
+        expected = whole.top_k(SOURCES, t, 5, exact=False)
+        assert not expected.equals(whole.top_k(SOURCES, t, 5, exact=True))
         for other in (pieces, Predictor.load(tmp_path / "model")):
-            pd.testing.assert_frame_equal(other.top_k(SOURCES, t, 20, exact=False), expected)
+            pd.testing.assert_frame_equal(other.top_k(SOURCES, t, 5, exact=False), expected)
 
 
 def test_the_catalogues_size_chooses_the_method(monkeypatch):

@@ -151,7 +151,7 @@ def test_a_bad_question_is_refused_with_its_cause(predictor, ask, message):
 @pytest.mark.parametrize("new_only", [False, True])
 @pytest.mark.parametrize("k", [2, 1000])
 def test_top_k_matches_brute_force(predictor, candidates, new_only, k, monkeypatch):
-    monkeypatch.setattr("pyg_tnsf.serving.ranking._SCORES_AT_ONCE", 2 * len(ITEMS))
+    monkeypatch.setattr("pyg_tnsf.serving.ranking.SCORES_AT_ONCE", 2 * len(ITEMS))
     predictor.observe("fresh", "000", LAST, [1.0])  # New at LAST, and no longer after it.
     seen = pd.concat([HEAD, pd.DataFrame({"src": ["fresh"], "dst": "000", "t": LAST})])
     users, times = ["002", "new user", "fresh", "000", "fresh"], LAST + np.array([7, 0, 0, -900, 1])
