@@ -59,7 +59,7 @@ def _group(panel: str | None, *rows: tuple[str, Any, str | None, str]) -> Option
 
 _MODELS = (
     "echo (default), tetgn, tgn, jodie, dyrep, tgat, tpnet, or a rule: edgebank, recency, "
-    "popularity, recency_popularity."
+    "popularity, recency_popularity, cooccurrence."
 )
 DEVICE = _group(None, ("--device", str, "NAME", "cpu, cuda or cuda:N. A GPU if there is one."))
 RANKING = _group(

@@ -93,7 +93,7 @@ def _record(blocks: Iterable[Block], names: Iterable[str]) -> None:
 
 def baseline_streams(log: Log) -> dict[str, Stream]:
     models = {name: kind() for name, kind in BASELINES.items()}
-    return {
-        name: Stream(model, model.setup(log.profile), log, 1, torch.device("cpu"))
-        for name, model in models.items()
-    }
+    # The widest statistics hold the others, so that one lookup serves every rule.
+    needs = {name: model.setup(log.profile) for name, model in models.items()}["cooccurrence"]
+    cpu = torch.device("cpu")
+    return {name: Stream(model, needs, log, 1, cpu) for name, model in models.items()}

@@ -193,6 +193,11 @@ class HistoryIndex:
             np.concatenate(nodes), np.concatenate(times), neighbor, e_id, child, tuple(ends)
         )
 
+    def node_lists(self) -> tuple[np.ndarray, np.ndarray]:
+        """For compiled walks: each node's run, and the entries that the runs point into."""
+        self.index_pending()
+        return self._runs, self._entries
+
     def index_pending(self) -> None:
         """Files new events under their nodes. Lookups do so on demand; threads do it first."""
         if self._indexed < self._length:

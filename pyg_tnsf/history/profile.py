@@ -11,6 +11,7 @@ from pyg_tnsf.history.scaler import Scaler, feature_sample
 from pyg_tnsf.history.screening import useful_of_events, useful_of_nodes
 from pyg_tnsf.utils.sorting import order_by_id
 
+RARE_REPEATS = 0.05  # of the events
 _MAX_AXES, _FEW_AXES = 16, 4
 _MAX_GROUPS = 6
 _STRAY_SHARE = 0.05  # of the events, at most, at each end of the log
@@ -39,6 +40,7 @@ class Profile:
     x_scaler: Scaler
     x_useful: list[int]  # the scaled columns that have anything to do with the links
     x_groups: list[list[int]]  # the scaled columns that describe one thing, such as a film's genres
+    repeat_share: float = 1.0  # of the events, those whose link had happened before
     # The statistics that saved weights read, in order. A new model chooses its own.
     statistics: list[str] | None = None
     # The types of entry that training saw, inverse ones included. They are the first so many.
@@ -92,6 +94,10 @@ class Profile:
             name: Scaler(**stored[name]) for name in ("msg_scaler", "x_scaler")
         }
         return cls(**stored | scalers)
+
+    @property
+    def repeats_are_rare(self) -> bool:
+        return self.repeat_share < RARE_REPEATS
 
     @property
     def msg_dim(self) -> int:

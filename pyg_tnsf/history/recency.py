@@ -23,10 +23,12 @@ class RecencyStatistics:
     width = 4
 
     def build(self, log: Log) -> Tracker:
-        return _RecencyTracker(log, self.scale)
+        return RecencyTracker(log, self.scale)
 
 
-class _RecencyTracker(Tracker):
+class RecencyTracker(Tracker):
+    columns = 2
+
     def __init__(self, log: Log, scale: float) -> None:
         self.scale = scale
         super().__init__(log)
@@ -53,7 +55,8 @@ class _RecencyTracker(Tracker):
         return {"last": pairs, "counts": dst}
 
     def allocate(self, queries: Queries, nodes: QueryNodes) -> tuple[np.ndarray, np.ndarray]:
-        return np.empty((len(nodes.node), 0), np.float32), np.empty((*queries.dst.shape, 2))
+        pairs = np.empty((*queries.dst.shape, self.columns))
+        return np.empty((len(nodes.node), 0), np.float32), pairs
 
     def sweep(
         self,

@@ -17,10 +17,13 @@ def predictor(saved: dict[str, Any]) -> dict[str, Any]:
     profile = _with_statistics(stream["profile"], stream["model"], stream["options"])
     profile = features.profile(profile, schema["features"])
     t = _own_times(stream["t"].numpy(), profile, saved["last_time"])
+    learned = _learned(saved, t)
+    profile["repeat_share"] = _repeat_share(stream, t, learned["until"])
+    offers_past_partners = stream["model"] in ("popularity", "recency_popularity")
     return {
         "model": {
             "name": stream["model"],
-            "options": stream["options"],
+            "options": stream["options"] | ({"new_only": False} if offers_past_partners else {}),
             "state": stream["state"],
             "step_size": stream["step_size"],
             # Its memory took tied events in order of arrival, so with any it is built again.
@@ -31,7 +34,7 @@ def predictor(saved: dict[str, Any]) -> dict[str, Any]:
         | {"t": torch.from_numpy(t)},
         "nodes": {"keys": _keys(schema["nodes"]), "x": stream["x"], "trained": saved["trained"]},
         "schema": schema,
-        "learned": _learned(saved, t),
+        "learned": learned,
         "metrics": saved["metrics"] | {"data": None, "version": None},
     }
 
@@ -66,6 +69,12 @@ def _learned(saved: dict[str, Any], t: np.ndarray) -> dict[str, Any]:
     usable = np.flatnonzero(np.isin(src, trained) & np.isin(dst, trained))
     last = usable[saved["metrics"]["events"]["train"] - 1]
     return {"until": t[last].item(), "undone": [], "pinned": len(saved["trained"])}
+
+
+def _repeat_share(stream: dict[str, Any], t: np.ndarray, until: float) -> float:
+    pairs = (stream["src"].numpy() << 32 | stream["dst"].numpy())[t <= until]
+    _, first, pair = np.unique(pairs, return_index=True, return_inverse=True)
+    return float((t[first[pair]] < t[: len(pairs)]).mean())
 
 
 def _with_statistics(

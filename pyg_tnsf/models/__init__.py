@@ -1,7 +1,7 @@
 """Link models, all on one contract."""
 
 from pyg_tnsf.models.base import LinkModel
-from pyg_tnsf.models.baselines import EdgeBank, Popularity, Recency, RecencyPopularity
+from pyg_tnsf.models.baselines import Cooccurrence, EdgeBank, Popularity, Recency, RecencyPopularity
 from pyg_tnsf.models.dyrep import DyRep
 from pyg_tnsf.models.echo import Echo
 from pyg_tnsf.models.embedding import EmbeddingModel
@@ -16,6 +16,7 @@ __all__ = [
     "TETGN",
     "TGAT",
     "TGN",
+    "Cooccurrence",
     "DyRep",
     "Echo",
     "EdgeBank",

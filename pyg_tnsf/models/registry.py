@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from pyg_tnsf.models.base import LinkModel
-from pyg_tnsf.models.baselines import EdgeBank, Popularity, Recency, RecencyPopularity
+from pyg_tnsf.models.baselines import Cooccurrence, EdgeBank, Popularity, Recency, RecencyPopularity
 from pyg_tnsf.models.dyrep import DyRep
 from pyg_tnsf.models.echo import Echo
 from pyg_tnsf.models.jodie import JODIE
@@ -20,6 +20,7 @@ BASELINES: dict[str, type[LinkModel]] = {
     "popularity": Popularity,
     "edgebank": EdgeBank,
     "recency_popularity": RecencyPopularity,
+    "cooccurrence": Cooccurrence,
 }
 MODELS: dict[str, type[LinkModel]] = {
     "echo": Echo,

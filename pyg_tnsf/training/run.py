@@ -14,6 +14,7 @@ from pyg_tnsf.evaluation.holdout import events_without, held_out_nodes
 from pyg_tnsf.evaluation.task import Split
 from pyg_tnsf.history.ledger import Ledger
 from pyg_tnsf.history.log import Log
+from pyg_tnsf.history.repeats import is_repeat
 from pyg_tnsf.models.base import LinkModel
 from pyg_tnsf.models.registry import model_name
 from pyg_tnsf.training.inputs import describe_encodings, encode_log
@@ -65,6 +66,10 @@ class Run:
 
         schema, ledger, profile = encode_log(events, used, settings, saved and saved["inputs"])
         log = Log.of(ledger, profile)
+        first = slice(train_end * log.entries_per_event)
+        train = log.select(events_without(hidden, log.src[first], log.dst[first]))
+        profile = dataclasses.replace(profile, repeat_share=float(is_repeat(train).mean()))
+        log.profile = train.profile = profile
 
         device = choose_device(settings.device)
         seed_streams(settings.seed, device)
@@ -73,8 +78,6 @@ class Run:
         settings.check_applies(model, needs, given)
         check_batch_size(settings, model, needs, len(used))
         stream = Stream(model.to(device), needs, log, settings.batch_size, device)
-        first = slice(train_end * log.entries_per_event)
-        train = log.select(events_without(hidden, log.src[first], log.dst[first]))
         resumed = saved["trainer"] if saved else None
         return cls(settings, config, schema, ledger, stream, train, splits, resumed)
 

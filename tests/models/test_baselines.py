@@ -51,3 +51,33 @@ def test_recency_popularity_orders_unseen_pairs_below_all_seen_ones():
 def test_a_rule_has_no_embeddings():
     with pytest.raises(ValueError, match="no node embeddings"):
         fitted("recency").embed("a")
+
+
+def shoppers(repeat=False):
+    """Each buys ten items in a row from a ring of thirty, and so no pair repeats unless asked."""
+    steps = [*range(10), *[0] * repeat]
+    rows = [(100 + u, (7 * u + step) % 30) for u in range(40) for step in steps]
+    return pd.DataFrame(rows, columns=["src", "dst"]).assign(t=range(len(rows)))
+
+
+def test_cooccurrence_offers_what_followed_for_others():
+    predictor = fit(shoppers(), "cooccurrence", progress=False, rank_queries=0)
+    predictor.observe(99, [3, 4, 5], [1000, 1001, 1002])
+    assert predictor.top_k(99, k=2).dst.tolist() == [6, 7]
+
+
+@pytest.mark.parametrize("name", ["popularity", "recency_popularity", "cooccurrence"])
+@pytest.mark.parametrize(
+    ("repeat", "new_only", "left_out"),
+    [(False, None, True), (True, None, False), (False, False, False), (True, True, True)],
+)
+def test_past_partners_come_last_where_repeats_are_rare(name, repeat, new_only, left_out):
+    predictor = fit(shoppers(repeat), name, new_only=new_only, progress=False, rank_queries=0)
+    had, others = np.split(predictor.score(139, (7 * 39 + np.arange(30)) % 30), [10])
+    assert (had.max() < others.min()) == left_out
+
+
+def test_later_repeats_do_not_decide_whether_repeats_are_rare():
+    later = pd.DataFrame({"src": 100, "dst": 0, "t": range(1000, 1400)})
+    predictor = fit(pd.concat([shoppers(), later]), "popularity", val_from=1000, rank_queries=0)
+    assert predictor.score(100, 0) < 0
