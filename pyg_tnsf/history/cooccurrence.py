@@ -12,7 +12,7 @@ from pyg_tnsf.history.tracker import Tracker
 from pyg_tnsf.utils.arrays import with_room
 from pyg_tnsf.utils.compiling import compiled
 
-VOTES = 2
+VOTES = RecencyTracker.columns
 # The walk reads this many of the source's latest events, this many of each destination's, and
 # this many of another source's on either side. All were chosen on validation splits.
 ANCHORS, WITNESSES, REACH = 20, 32, 8
@@ -24,13 +24,13 @@ _DAMPING = 0.75  # a destination's votes are divided by this power of the events
 class CooccurrenceStatistics(RecencyStatistics):
     """Those of `RecencyStatistics`, and then the votes that the destination gets from a walk.
 
-    The walk is read off the history's own lists, so it keeps no state.
+    The walk is read off the history's own lists, so it keeps no state. It ignores types.
     """
 
-    width = 6
+    width = 8
 
     def build(self, log: Log) -> Tracker:
-        return _CooccurrenceTracker(log, self.scale)
+        return _CooccurrenceTracker(log, self)
 
 
 class _CooccurrenceTracker(RecencyTracker):

@@ -1,4 +1,4 @@
-"""The two statistics that the baselines read."""
+"""The statistics that the baselines read."""
 
 from dataclasses import dataclass
 
@@ -11,48 +11,64 @@ from pyg_tnsf.history.tracker import Tracker
 from pyg_tnsf.utils.arrays import with_room
 from pyg_tnsf.utils.compiling import compiled
 
-GAP, POPULARITY = 0, 1
+GAP, POPULARITY, ANY_GAP = range(3)
+_ANY_TYPE = 2**31 - 1
 
 
 @dataclass(frozen=True)
 class RecencyStatistics:
-    """Per pair, in float64: the time since its last event (infinite if it has none), and its
-    destination's event count, decayed with time constant `scale`."""
+    """Per pair, in float64: the time since its last event (infinite if it has none), its
+    destination's event count, decayed with time constant `scale`, and that time again.
+
+    With `by_type`, the first two count only the events of the asked type.
+    """
 
     scale: float
-    width = 4
+    by_type: bool = False
+    width = 6
 
     def build(self, log: Log) -> Tracker:
-        return RecencyTracker(log, self.scale)
+        return RecencyTracker(log, self)
 
 
 class RecencyTracker(Tracker):
-    columns = 2
+    """By type, a row of `roles` stands for a node under one type. Otherwise the node does."""
 
-    def __init__(self, log: Log, scale: float) -> None:
-        self.scale = scale
+    columns = ANY_GAP + 1
+
+    def __init__(self, log: Log, spec: RecencyStatistics) -> None:
+        self.scale, self.reads_types = spec.scale, spec.by_type and log.typed
         super().__init__(log)
 
     def clear(self) -> None:
-        self.table = PairTable()
+        self.table, self.roles = PairTable(), PairTable()
         self.last = np.full(1, -np.inf)
         self.counts = np.zeros((0, 2))  # the decayed count, and the time that it holds for
 
     def reserve(self, num_events: int) -> None:
-        self.last = with_room(self.last, self.table.reserve(num_events), -np.inf)
-        self.counts = with_room(self.counts, self.log.num_nodes)
+        pairs = self.table.reserve(num_events * (1 + self.reads_types))
+        roles = self.roles.reserve(3 * num_events) if self.reads_types else self.log.num_nodes
+        self.last, self.counts = with_room(self.last, pairs, -np.inf), with_room(self.counts, roles)
 
     def _arguments(self) -> tuple:
-        state = self.table.cells, self.table.size, self.last, self.counts, self.scale
-        return state, (self.log.src, self.log.dst, self.log.t), self.position
+        log, table, roles = self.log, self.table, self.roles
+        state = table.cells, table.size, roles.cells, roles.size, self.last, self.counts, self.scale
+        types = log.edge_type if self.reads_types else log.src[:0]
+        return state, (log.src, log.dst, log.t, types), self.reads_types, self.position
 
     def absorb(self, end: int) -> None:
         _absorb(*self._arguments(), end)
 
     def changing(self, end: int) -> dict[str, np.ndarray]:
-        src, dst = self.log.src[self.position : end], self.log.dst[self.position : end].copy()
-        pairs = add_pairs(self.table.cells, self.table.size, src, dst)
-        return {"last": pairs, "counts": dst}
+        span = slice(self.position, end)
+        src, dst = self.log.src[span], self.log.dst[span]
+        counted = dst.copy()
+        if self.reads_types:
+            roles, types = (self.roles.cells, self.roles.size), self.log.edge_type[span]
+            counted = add_pairs(*roles, dst, types)
+            src = add_pairs(*roles, np.tile(src, 2), np.r_[types, np.full_like(types, _ANY_TYPE)])
+            dst = np.tile(dst, 2)
+        return {"last": add_pairs(self.table.cells, self.table.size, src, dst), "counts": counted}
 
     def allocate(self, queries: Queries, nodes: QueryNodes) -> tuple[np.ndarray, np.ndarray]:
         pairs = np.empty((*queries.dst.shape, self.columns))
@@ -65,7 +81,8 @@ class RecencyTracker(Tracker):
         rows: tuple[int, int],
         out: tuple[np.ndarray, np.ndarray],
     ) -> None:
-        _sweep(*self._arguments(), queries, rows, out[1])
+        types = queries.edge_type if self.reads_types else queries.visible[:0]
+        _sweep(*self._arguments(), (*queries[:4], types), rows, out[1])
 
 
 @compiled(inline="always")
@@ -76,30 +93,41 @@ def _decayed(counts: np.ndarray, node: int, now: float, scale: float) -> float:
 
 
 @compiled
-def _absorb(state: tuple, events: tuple, start: int, end: int) -> None:
-    cells, size, last, counts, scale = state
-    src, dst, t = events
+def _absorb(state: tuple, events: tuple, by_type: bool, start: int, end: int) -> None:
+    cells, size, roles, num_roles, last, counts, scale = state
+    src, dst, t, types = events
     for e in range(start, end):
-        last[add_pair(cells, size, src[e], dst[e])] = t[e]
-        counts[dst[e], 0] = _decayed(counts, dst[e], t[e], scale) + 1
-        counts[dst[e], 1] = t[e]
+        u, v = src[e], dst[e]
+        if by_type:
+            last[add_pair(cells, size, add_pair(roles, num_roles, u, _ANY_TYPE), v)] = t[e]
+            u, v = add_pair(roles, num_roles, u, types[e]), add_pair(roles, num_roles, v, types[e])
+        last[add_pair(cells, size, u, dst[e])] = t[e]
+        counts[v, 0] = _decayed(counts, v, t[e], scale) + 1
+        counts[v, 1] = t[e]
 
 
 @compiled
 def _sweep(
     state: tuple,
     events: tuple,
+    by_type: bool,
     position: int,
-    queries: Queries,
+    queries: tuple,
     rows: tuple[int, int],
     out: np.ndarray,
 ) -> None:
-    cells, _, last, counts, scale = state
-    src, dst, t, visible = queries[:4]
+    cells, _, roles, _, last, counts, scale = state
+    src, dst, t, visible, types = queries
     for row in range(rows[0], rows[1]):
-        _absorb(state, events, position, visible[row])
+        _absorb(state, events, by_type, position, visible[row])
         position = visible[row]
         for column in range(dst.shape[1]):
             u, v = src[row, min(column, src.shape[1] - 1)], dst[row, column]
-            out[row, column, GAP] = t[row] - last[find_pair(cells, u, v)]
+            any_role = find_pair(roles, u, _ANY_TYPE) if by_type else u
+            gap = out[row, column, ANY_GAP] = t[row] - last[find_pair(cells, any_role, v)]
+            if by_type:
+                if gap < np.inf:
+                    gap = t[row] - last[find_pair(cells, find_pair(roles, u, types[row]), v)]
+                v = find_pair(roles, v, types[row])
+            out[row, column, GAP] = gap
             out[row, column, POPULARITY] = _decayed(counts, v, t[row], scale)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from pyg_tnsf.history.cooccurrence import VOTES, CooccurrenceStatistics
 from pyg_tnsf.history.profile import Profile
-from pyg_tnsf.history.recency import GAP, POPULARITY, RecencyStatistics
+from pyg_tnsf.history.recency import ANY_GAP, GAP, POPULARITY, RecencyStatistics
 from pyg_tnsf.loader.inputs import Needs, Nodes
 from pyg_tnsf.models.base import LinkModel
 
@@ -20,11 +20,13 @@ _NEVER = 1e30  # a gap longer than any real one, so that unseen pairs' scores ar
 
 @dataclass(eq=False, repr=False)
 class Baseline(LinkModel):
+    """On a log with types, a pair is seen and a destination is counted under the asked type."""
+
     ranking_budget = 25_000_000
     statistics: ClassVar[type[RecencyStatistics]] = RecencyStatistics
 
     def setup(self, profile: Profile) -> Needs:
-        return Needs(statistics=self.statistics(profile.span * _POPULARITY_SCALE))
+        return Needs(statistics=self.statistics(profile.span * _POPULARITY_SCALE, by_type=True))
 
     def encode(self, nodes: Nodes) -> tuple[()]:
         return ()
@@ -81,21 +83,32 @@ class Popularity(Recommender):
 
 
 class RecencyPopularity(Recommender):
-    """Seen pairs by recency, in (1, 2], then unseen ones by popularity, in [0, 1)."""
+    """Seen pairs by recency, in (1, 2], then unseen ones by popularity, in [0, 1).
+
+    Pairs that were seen under the asked type come before all others, in (2, 3].
+    """
+
+    def setup(self, profile: Profile) -> Needs:
+        self.has_types = profile.num_types > 1
+        return super().setup(profile)
 
     def appeal(self, pairs: Tensor) -> Tensor:
-        gap, count = pairs[..., GAP], pairs[..., POPULARITY]
-        return torch.where(gap < _NEVER, 1 + (1 + gap).rsqrt(), count / (1 + count))
+        gap, count = pairs[..., ANY_GAP], pairs[..., POPULARITY]
+        scores = torch.where(gap < _NEVER, 1 + (1 + gap).rsqrt(), count / (1 + count))
+        if not self.has_types:
+            return scores
+        gap = pairs[..., GAP]
+        return torch.where(gap < _NEVER, 2 + (1 + gap).rsqrt(), scores)
 
 
 class Cooccurrence(Recommender):
     """What others chose just after or before the source's latest destinations, and is popular.
 
-    Seen pairs score in (1, 2), and unseen ones in (0, 1).
+    Pairs that were seen under any type score in (1, 2), and unseen ones in (0, 1).
     """
 
     statistics = CooccurrenceStatistics
 
     def appeal(self, pairs: Tensor) -> Tensor:
         score = (1 + pairs[..., POPULARITY]).sqrt_().sqrt_().mul_(pairs[..., VOTES] + _FREE_VOTES)
-        return score.div_(1 + score).add_(pairs[..., GAP] < _NEVER)
+        return score.div_(1 + score).add_(pairs[..., ANY_GAP] < _NEVER)

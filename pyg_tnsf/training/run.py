@@ -68,8 +68,8 @@ class Run:
         log = Log.of(ledger, profile)
         first = slice(train_end * log.entries_per_event)
         train = log.select(events_without(hidden, log.src[first], log.dst[first]))
-        profile = dataclasses.replace(profile, repeat_share=float(is_repeat(train).mean()))
-        log.profile = train.profile = profile
+        repeats = float(is_repeat(train)[train.targets()].mean())
+        log.profile = train.profile = profile = dataclasses.replace(profile, repeat_share=repeats)
 
         device = choose_device(settings.device)
         seed_streams(settings.seed, device)
