@@ -3,6 +3,7 @@
 import numpy as np
 
 from pyg_tnsf.data.assemble import assemble
+from pyg_tnsf.data.edge_types import EdgeTypes
 from pyg_tnsf.data.feature_matrix import FeatureMatrix
 from pyg_tnsf.data.nodes import NodeIndex
 from pyg_tnsf.data.origin import Origin
@@ -15,6 +16,8 @@ _FOUNDERS = 0.25  # share of nodes that are there from the start
 _BURST = 0.45  # chance that an event continues its predecessor's burst
 _NEWCOMER = 0.25  # chance that a new pair takes a node that arrived lately
 _OUTSIDER = 0.1  # chance that a new pair crosses communities
+_SHOP_GAP = 60.0  # the mean time between two first views
+_CARTED, _BOUGHT_FROM_CART, _BOUGHT_FROM_VIEW = 0.2, 0.7, 0.01
 
 
 def generate_events(
@@ -66,6 +69,44 @@ def generate_events(
     )
     dst, t = dst + (num_nodes - num_dst), np.cumsum(gaps)
     return assemble(schema, src, dst, t, msg=FeatureMatrix.of_array(msg), y=y)
+
+
+def generate_shop_events(
+    num_events: int, num_users: int, num_items: int, *, seed: int = 0
+) -> TemporalData:
+    """A bipartite log of the types "view", "cart" and "buy", in the form of `read_events`.
+
+    Users view items as `generate_events` has sources choose. A fifth of the views lead to a cart,
+    and as many to a second view, after the same delays. Most carts are bought later, and few views
+    are, so only the types tell which items are about to be bought.
+    """
+    if min(num_events, num_users, num_items) < 1:
+        raise ValueError("a generated shop needs at least one event, one user and one item")
+    check_node_count(num_users + num_items)
+    rng = np.random.default_rng(seed)
+    user = _draw(rng, _arrived(num_events, num_users))
+    item = _new_partners(rng, user, num_items, avoid_loops=False)
+    viewed = rng.exponential(_SHOP_GAP, num_events).cumsum()
+    # Delays are counted in a user's own pace, so that other events of theirs come in between.
+    pace = _SHOP_GAP * num_events / np.bincount(user)[user]
+    again = viewed + pace * rng.exponential(1.0, num_events)
+    bought = again + pace * rng.exponential(4.0, num_events)
+    fate = rng.random(num_events)
+    carts, views = fate < _CARTED, fate > 1 - _CARTED
+    buys = rng.random(num_events) < np.where(carts, _BOUGHT_FROM_CART, _BOUGHT_FROM_VIEW)
+    parts = [(buys, bought), (carts, again), (views, again), (fate >= 0, viewed)]
+    of_view = np.concatenate([np.flatnonzero(chosen) for chosen, _ in parts])
+    t = np.concatenate([times[chosen] for chosen, times in parts])
+    edge_type = np.repeat([0, 1, 2, 2], [chosen.sum() for chosen, _ in parts])
+    first = np.argsort(t, kind="stable")[:num_events]
+
+    nodes = NodeIndex(
+        range(num_users + num_items), [0] * num_users + [1] * num_items, bipartite=True
+    )
+    types = EdgeTypes(["buy", "cart", "view"], text=True)
+    schema = Schema(nodes, origin=Origin(layout="generated"), types=types)
+    src, dst = user[of_view[first]], num_users + item[of_view[first]]
+    return assemble(schema, src, dst, t[first].astype(np.int64), edge_type=edge_type[first])
 
 
 def demo_events() -> TemporalData:

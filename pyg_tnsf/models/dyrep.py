@@ -41,7 +41,7 @@ class DyRep(EmbeddingModel):
         return state.index_select(0, nodes.node)
 
     def update_state(self, step: Step) -> None:
-        self.memory.update_state(step)
+        self.memory.update_state(self.types.in_step(step))
 
 
 class _NeighborhoodMemory(RecurrentMemory):

@@ -10,6 +10,7 @@ from pyg_tnsf.history.profile import Profile
 from pyg_tnsf.loader.inputs import Nodes
 from pyg_tnsf.models.base import LinkModel
 from pyg_tnsf.nn.decoder import LinkDecoder
+from pyg_tnsf.nn.edge_types import EdgeTypeInput
 
 
 @dataclass(eq=False, repr=False)
@@ -21,16 +22,20 @@ class EmbeddingModel(LinkModel):
     recipe: ClassVar[dict[str, Any]] = {"epochs": 15, "schedule": "one_cycle", "lr": 2e-3}
 
     def setup_shared(self, profile: Profile, project_features: bool = True) -> int:
-        """Builds the decoder and the map of node features. Returns the edge features' width."""
+        """Builds the decoder and what reads types and node features. Returns a message's width."""
         self.require_positive("dim", "time_dim")
         self.decoder = LinkDecoder(self.dim)
         self.node_features = None
         if profile.x_dim and project_features:
             self.node_features = torch.nn.Linear(profile.x_dim, self.dim)
-        return profile.msg_dim * self.edge_features
+        self.types = EdgeTypeInput(profile.num_types, self.dim)
+        return profile.msg_dim * self.edge_features + self.types.width
 
     def with_features(self, state: Tensor, nodes: Nodes) -> Tensor:
         return state + self.node_features(nodes.x) if self.node_features else state
+
+    def with_type(self, src: Tensor, edge_type: Tensor | None) -> Tensor:
+        return self.types(src, edge_type)
 
     def decode(self, src: Tensor, dst: Tensor, pairs: Tensor) -> Tensor:
         return self.decoder(src, dst)

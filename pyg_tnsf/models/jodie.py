@@ -40,4 +40,4 @@ class JODIE(EmbeddingModel):
         return state.index_select(0, nodes.node) * drift.add_(1)
 
     def update_state(self, step: Step) -> None:
-        self.memory.update_state(step)
+        self.memory.update_state(self.types.in_step(step))

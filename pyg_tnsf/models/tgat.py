@@ -43,4 +43,5 @@ class TGAT(EmbeddingModel):
 
     def encode(self, nodes: Nodes) -> Tensor:
         # A constant column stands in for the zero vectors that a log without features is given.
-        return self.encoder(pad(nodes.x, (0, 1), value=1.0), nodes.neighbors)
+        states = pad(nodes.x, (0, 1), value=1.0)
+        return self.encoder(states, self.types.in_neighbors(nodes.neighbors))

@@ -34,7 +34,7 @@ class TGN(EmbeddingModel):
         return self.with_features(self.memory(nodes.n_id, nodes.num_asked), nodes)
 
     def encode(self, nodes: Nodes) -> Tensor:
-        return self.encoder(self.node_states(nodes), nodes.neighbors)
+        return self.encoder(self.node_states(nodes), self.types.in_neighbors(nodes.neighbors))
 
     def update_state(self, step: Step) -> None:
-        self.memory.update_state(step)
+        self.memory.update_state(self.types.in_step(step))

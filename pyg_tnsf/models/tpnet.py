@@ -13,6 +13,7 @@ from pyg_tnsf.history.sketches import GRAM, WalkSketches
 from pyg_tnsf.loader.inputs import Needs, Nodes
 from pyg_tnsf.models.base import LinkModel
 from pyg_tnsf.nn.cpu.linear import Linear
+from pyg_tnsf.nn.edge_types import EdgeTypeInput
 from pyg_tnsf.nn.mixer import MeanMixer
 from pyg_tnsf.nn.time_code import TimeCode
 
@@ -25,6 +26,7 @@ class _Tokens(NamedTuple):
     features: Tensor  # [..., k, F]
     own: Tensor  # [..., k, GRAM], f(w, the node)
     mask: Tensor  # [..., k]
+    edge_type: Tensor | None = None  # [...], that a source is asked about
 
 
 @dataclass(eq=False, repr=False)
@@ -54,6 +56,8 @@ class TPNet(LinkModel):
         if self.decay is not None:
             self.require_positive("decay")
         dim, width = self.dim, self.time_dim + profile.x_dim + profile.msg_dim * self.edge_features
+        self.types = EdgeTypeInput(profile.num_types, dim)
+        width += self.types.width
         self.time_code = TimeCode(self.time_dim, profile.span, sizes=self.time_dim)
         self.pair = Sequential(Linear(GRAM, 4 * GRAM), ReLU(True), Linear(4 * GRAM, GRAM))
         self.token = Sequential(Linear(width + 2 * GRAM, 2 * dim), ReLU(True), Linear(2 * dim, dim))
@@ -65,17 +69,19 @@ class TPNet(LinkModel):
         return Needs(self.neighbors, edge_features=self.edge_features, statistics=sketches)
 
     def encode(self, nodes: Nodes) -> _Tokens:
-        around = nodes.neighbors
-        assert around is not None
+        around = self.types.in_neighbors(nodes.neighbors)
         features = [nodes.x[around.node], self.time_code(around.gap), around.msg]
         own = torch.cat([self._read(grams) for grams in self._pieces(nodes.statistics)])
         return _Tokens(torch.cat(features, dim=2), own, around.mask)
 
+    def with_type(self, src: _Tokens, edge_type: Tensor | None) -> _Tokens:
+        return src if edge_type is None else src._replace(edge_type=edge_type[:, None])
+
     def decode(self, src: _Tokens, dst: _Tokens, pairs: Tensor) -> Tensor:
-        shape = pairs.shape[:2]
-        parts = [part.expand(*shape, *part.shape[2:]).flatten(0, 1) for part in (*src, *dst, pairs)]
+        shape, given = pairs.shape[:2], [p for p in (pairs, *dst[:3], *src) if p is not None]
+        parts = [part.expand(*shape, *part.shape[2:]).flatten(0, 1) for part in given]
         pieces = zip(*map(self._pieces, parts), strict=True)
-        scores = [self._score(_Tokens(*p[:3]), _Tokens(*p[3:6]), p[6]) for p in pieces]
+        scores = [self._score(_Tokens(*p[4:]), _Tokens(*p[1:4]), p[0]) for p in pieces]
         return torch.cat(scores).view(shape)
 
     def embed(self, nodes: Nodes) -> Tensor:
@@ -91,7 +97,8 @@ class TPNet(LinkModel):
 
     def _score(self, src: _Tokens, dst: _Tokens, pairs: Tensor) -> Tensor:
         to_dst, to_src, between = map(self._read, pairs.split(self.neighbors * GRAM, dim=1))
-        z = self._mix(src, src.own, to_dst), self._mix(dst, to_src, dst.own), between.squeeze(1)
+        asking = self.types(self._mix(src, src.own, to_dst).unsqueeze(1), src.edge_type)
+        z = asking.squeeze(1), self._mix(dst, to_src, dst.own), between.squeeze(1)
         return self.decoder(torch.cat(z, dim=1))
 
     def _mix(self, tokens: _Tokens, to_src: Tensor, to_dst: Tensor) -> Tensor:

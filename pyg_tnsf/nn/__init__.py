@@ -1,6 +1,7 @@
 """Layers, memories and losses."""
 
 from pyg_tnsf.nn.decoder import LinkDecoder
+from pyg_tnsf.nn.edge_types import EdgeTypeInput
 from pyg_tnsf.nn.id_table import IDTable
 from pyg_tnsf.nn.loss import SampledSoftmaxLoss
 from pyg_tnsf.nn.neighbor_encoder import NeighborEncoder
@@ -14,6 +15,7 @@ from pyg_tnsf.nn.trajectory import TrajectoryMemory
 
 __all__ = [
     "Adam",
+    "EdgeTypeInput",
     "IDTable",
     "IdentityMessage",
     "LastAggregator",

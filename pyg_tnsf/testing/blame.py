@@ -6,7 +6,9 @@ from contextlib import contextmanager
 
 from pyg_tnsf.models.base import LinkModel
 
-_METHODS = ("setup", "encode", "decode", "calibrate", "embed", "update_state", "reset_state")
+_METHODS = (
+    "setup", "encode", "with_type", "decode", "calibrate", "embed", "update_state", "reset_state",
+)  # fmt: skip
 
 
 class ContractError(AssertionError):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from pyg_tnsf.models.base import LinkModel
@@ -13,7 +14,7 @@ from pyg_tnsf.serving.predictor import Predictor
 from pyg_tnsf.tasks.fitting import check_options, fit
 from pyg_tnsf.testing.blame import blaming, require
 from pyg_tnsf.testing.methods import check_methods
-from pyg_tnsf.testing.sample import IDS, STEP, TEST_START, awkward_table, read
+from pyg_tnsf.testing.sample import IDS, STEP, TEST_START, awkward_table, read, typed_table
 from pyg_tnsf.training.run import Run
 from pyg_tnsf.utils.devices import own_random_streams
 from pyg_tnsf.utils.torch_defaults import torch_defaults
@@ -23,32 +24,34 @@ _SETTINGS: dict[str, Any] = {"batch_size": STEP, "epochs": 1, "device": "cpu", "
 
 @torch_defaults()
 def check_model(model: LinkModel) -> None:
-    """Checks that an untrained model meets the contract, on a small generated log, in seconds.
+    """Checks that an untrained model meets the contract, on small generated logs, in seconds.
 
     It checks each method's shapes, that scoring writes nothing and does not depend on the rest of
     a batch, that memory is all in buffers and is cleared by `reset_state`, that new nodes can be
     scored, that every parameter gets a gradient, that a seed repeats, and that scores survive
-    saving and any order of arrival. The model itself is left as it was.
+    saving and any order of arrival. It does so with and without types of event. The model itself
+    is left as it was.
 
     Raises:
         ContractError: At the first breach. Its message begins with the method at fault.
     """
     model, _ = check_options(model, {})
     with own_random_streams(torch.device("cpu")):
-        for events in (read(awkward_table()), read(awkward_table(), features=False)):
+        tables = awkward_table(), typed_table()
+        for events in (read(tables[0]), read(tables[0], features=False), read(tables[1])):
             with blaming(model, "setup", "on a small log"):
                 run = Run.prepare(events, copy.deepcopy(model), _SETTINGS)
             check_methods(run.stream)
-        if list(run.stream.model.parameters()):
+        for table in tables if list(run.stream.model.parameters()) else ():
             with blaming(model, "decode", "in training"):
-                _check_gradients(model)
+                _check_gradients(model, table)
         with blaming(model, "update_state" if model.has_memory else "encode", "in serving"):
             _check_serving(model)
 
 
-def _check_gradients(model: LinkModel) -> None:
+def _check_gradients(model: LinkModel, table: pd.DataFrame) -> None:
     # Cross-entropy, since a softmax gives no gradient to what shifts all of a source's scores.
-    run = Run.prepare(read(awkward_table()), copy.deepcopy(model), _SETTINGS | {"loss": "bce"})
+    run = Run.prepare(read(table), copy.deepcopy(model), _SETTINGS | {"loss": "bce"})
     waiting = {name: p for name, p in run.stream.model.named_parameters() if p.requires_grad}
 
     def note_gradients() -> None:

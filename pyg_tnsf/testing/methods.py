@@ -29,7 +29,10 @@ def check_methods(stream: Stream) -> None:
     with blaming(model, "update_state", "on a step of events"):
         _check_steps(stream)
     t = log.t[-1] + np.array([1.0, 1.0, 30.0])
-    queries = Queries(np.array([[0], [1], [2]]), np.arange(12).reshape(3, 4), t, log.visible(t))
+    # The last row asks about a type that training never saw.
+    edge_type = np.array([0, 1, log.profile.num_types + 1]) if log.typed else None
+    ends = np.array([[0], [1], [2]]), np.arange(12).reshape(3, 4)
+    queries = Queries(*ends, t, log.visible(t), edge_type)
     with blaming(model, "encode", "on known nodes"):
         _check_scoring(stream, queries)
     with blaming(model, "encode", "on nodes that training never saw"):
@@ -116,6 +119,7 @@ def _stages(model: LinkModel, inputs: Inputs) -> dict[str, list[Tensor]]:
 
     encoded = call("encode", lambda: model.encode(inputs.nodes), (count,), None)
     src, dst = (map_tensors(encoded, itemgetter(index)) for index in (inputs.src, inputs.dst))
+    src = call("with_type", lambda: model.with_type(src, inputs.edge_type), inputs.src.shape, None)
     logits = call("decode", lambda: model.decode(src, dst, inputs.pairs), shape, 0)
     scores = call("calibrate", lambda: model.calibrate(src, logits), shape, 0)
     stages = {"encode": _tensors(dst), "decode": [logits], "calibrate": [scores]}

@@ -1,5 +1,7 @@
 """A small generated log with everything in it that trips models up."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -9,6 +11,7 @@ from pyg_tnsf.io.read import read_events
 VAL_START, TEST_START, NUM_EVENTS, NUM_NODES = 240, 300, 360, 36
 STEP = 16  # a batch size that some timestamps exceed
 FEATURES = ["price", "size"]
+KINDS = np.array(["view", "cart", "buy", "return", "ask"])
 IDS = np.array([f"n{i}" for i in range(NUM_NODES)] + ["stranger", "other stranger"])
 
 
@@ -26,10 +29,20 @@ def awkward_table() -> pd.DataFrame:
     return table
 
 
+def typed_table() -> pd.DataFrame:
+    """The same events with a `kind`. Two kinds first occur after training."""
+    rng, table = np.random.default_rng(1), awkward_table()
+    table["kind"] = rng.choice(KINDS[:3], NUM_EVENTS, p=[0.5, 0.3, 0.2])
+    table.loc[TEST_START + 1 :: 5, "kind"] = KINDS[3]
+    table.loc[TEST_START + 3 :: 7, "kind"] = KINDS[4]
+    return table
+
+
 def read(table: pd.DataFrame, features: bool = True) -> TemporalData:
     """With node features, which every third node lacks and some nodes of the test split have."""
+    options: dict[str, Any] = {"bipartite": False, "edge_type": "kind" if "kind" in table else None}
     if not features:
-        return read_events(table.drop(columns=FEATURES), bipartite=False)
+        return read_events(table.drop(columns=FEATURES), **options)
     nodes = pd.DataFrame({"id": IDS[:NUM_NODES], "age": np.arange(NUM_NODES) % 7 + 20.0})
     listed = nodes[nodes.index % 3 > 0]
-    return read_events(table, features=FEATURES, bipartite=False, node_features=listed)
+    return read_events(table, features=FEATURES, node_features=listed, **options)

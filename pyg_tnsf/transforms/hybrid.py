@@ -35,6 +35,9 @@ class HybridNegativeSampler(NegativeSampler):
     ones come from real sources × real destinations, and fill in when the past is short. The
     batch's own pairs are in neither pool. Where no negative exists at all, `neg_mask` is False.
 
+    Where events have an `edge_type`, those of each type are a batch of their own. A pair is past
+    whatever its type, so what was viewed is a hard negative for a purchase.
+
     Args:
         data: The events, in any order. Those at or after a batch's first time are never hard.
         gamma: The share of random negatives.
@@ -91,24 +94,60 @@ class HybridNegativeSampler(NegativeSampler):
     def sample(
         self, src: np.ndarray, dst: np.ndarray, t: np.ndarray, rng: np.random.Generator
     ) -> Negatives:
-        shape = (len(t), self.num_negatives)
+        return self._sample(src, dst, t, None, rng)
+
+    def sample_typed(
+        self,
+        src: np.ndarray,
+        dst: np.ndarray,
+        t: np.ndarray,
+        edge_type: np.ndarray,
+        rng: np.random.Generator,
+    ) -> Negatives:
+        if type(self).sample is not HybridNegativeSampler.sample:  # A subclass has its own way.
+            return self.sample(src, dst, t, rng)
+        return self._sample(src, dst, t, edge_type, rng)
+
+    def _sample(
+        self,
+        src: np.ndarray,
+        dst: np.ndarray,
+        t: np.ndarray,
+        edge_type: np.ndarray | None,
+        rng: np.random.Generator,
+    ) -> Negatives:
         if len(t) == 0:
-            return Negatives(np.empty(shape, np.int64), np.empty(shape, np.int64))
-        if self.per_time:
-            gaps = np.diff(t)
-            if (gaps < 0).any():
-                raise ValueError("with per_time, a batch must be in time order")
-            bounds = np.concatenate([[0], np.flatnonzero(gaps) + 1, [len(t)]])
-            starts = t[bounds[:-1]]
-        else:
-            bounds, starts = np.array([0, len(t)]), t.min(keepdims=True)
+            none = np.empty((0, self.num_negatives), np.int64)
+            return Negatives(none, none.copy())
+        if self.per_time and (np.diff(t) < 0).any():
+            raise ValueError("with per_time, a batch must be in time order")
+        start = t if self.per_time else np.full_like(t, t.min())
+        if edge_type is None:
+            return self._sample_runs(src, dst, start, np.diff(start) != 0, rng)
+        order = np.lexsort((edge_type, start))
+        ends = (np.diff(start[order]) != 0) | (np.diff(edge_type[order]) != 0)
+        drawn = self._sample_runs(src[order], dst[order], start[order], ends, rng).filled()
+        back = order.argsort()
+        return Negatives(*(part[back] for part in drawn))
+
+    def _sample_runs(
+        self,
+        src: np.ndarray,
+        dst: np.ndarray,
+        start: np.ndarray,
+        ends: np.ndarray,
+        rng: np.random.Generator,
+    ) -> Negatives:
+        """Each run of rows is a batch, with its first time in `start`. `ends` marks last rows."""
+        shape = (len(src), self.num_negatives)
+        bounds = np.concatenate([[0], np.flatnonzero(ends) + 1, [len(src)]])
         size = math.prod(shape)
         codes, log_prob, pos_log_prob = _draw(
             self._pool,
             _ranks(self.pairs.sources, src),
             self.codes_of(src, dst),
             bounds,
-            self.first_time.searchsorted(starts),
+            self.first_time.searchsorted(start[bounds[:-1]]),
             size - math.ceil(size * self.gamma - 1e-9),
             bool(self.same_source),
             self.same_source is True,

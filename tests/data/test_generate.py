@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -6,7 +7,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from pyg_tnsf import read_events
-from pyg_tnsf.data.generate import generate_events
+from pyg_tnsf.data.generate import generate_events, generate_shop_events
 from pyg_tnsf.data.summary import Summary
 
 
@@ -46,3 +47,16 @@ def test_demo_has_structure():
 def test_too_small():
     with pytest.raises(ValueError, match="num_nodes >= 2"):
         generate_events(10, 1)
+
+
+def test_in_the_shop_a_purchase_follows_a_cart_but_seldom_a_view():
+    events = generate_shop_events(20_000, 200, 2000)
+    assert (len(events), events.schema) == (20_000, read_events(events).schema)
+    kind = events.schema.types.decode(events.edge_type)
+    table = pd.DataFrame({"user": events.src, "item": events.dst, "t": events.t, "kind": kind})
+    first = table.pivot_table("t", ["user", "item"], "kind", "min").query(
+        "view < @table.t.median()"
+    )
+    assert first.buy[first.cart.notna()].notna().mean() > 0.5
+    assert first.buy[first.cart.isna()].notna().mean() < 0.05
+    assert not (first.buy < first.view).any()

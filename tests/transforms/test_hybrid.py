@@ -168,3 +168,24 @@ def test_its_own_seed_or_torchs_fixes_the_draws():
 def test_bad_input_is_refused(events, options, message):
     with pytest.raises(ValueError, match=message):
         HybridNegativeSampler(data_of(*events), **options)(data_of(*events))
+
+
+@pytest.mark.parametrize("per_time", [False, True])
+def test_a_pair_is_its_batchs_own_only_under_its_type(per_time):
+    # At time 1 the source buys items 1 and 3, and views item 2, which it has viewed before.
+    events = data_of([0] * 7, [2, 1, 3, 4, 1, 2, 3], [0, 0, 0, 0, 1, 1, 1])
+    events.edge_type = torch.tensor([0, 0, 0, 0, 1, 0, 1])
+    sampler = HybridNegativeSampler(events, 0.5, 40, same_source=True, per_time=per_time, seed=0)
+    batch = sampler(events[4:])
+    assert batch.neg_mask.all()
+    assert [set(row) for row in batch.neg_dst.view(3, -1).tolist()] == [{2, 4}, {1, 3, 4}, {2, 4}]
+
+
+def test_a_subclass_that_samples_its_own_way_does_so_on_typed_events():
+    class Ones(HybridNegativeSampler):
+        def sample(self, src, dst, t, rng):
+            return super().sample(src, dst, t, rng)._replace(dst=np.ones((len(t), 1), int))
+
+    events = data_of([0, 0, 0], [1, 2, 3], [0, 1, 2])
+    events.edge_type = torch.tensor([0, 1, 0])
+    assert Ones(events)(events).neg_dst.tolist() == [1, 1, 1]
