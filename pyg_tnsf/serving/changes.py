@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from pyg_tnsf.data.horizon import read_horizon
 from pyg_tnsf.io.node_features import read_later_nodes
 from pyg_tnsf.serving import forgetting, updating
 from pyg_tnsf.serving.arrivals import Late, Observed, Repeats, admit, read_arrivals
 from pyg_tnsf.serving.holder import Holder, Side, end_of, exclusive
 from pyg_tnsf.serving.live import LiveStream
 from pyg_tnsf.serving.probability import calibration
-from pyg_tnsf.serving.probability.horizon import read_horizon
 
 
 class Changes(Holder):

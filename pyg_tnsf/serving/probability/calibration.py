@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyg_tnsf.data.horizon import describe_horizon
 from pyg_tnsf.engine.scorer import Scorer
 from pyg_tnsf.engine.stream import Stream
 from pyg_tnsf.history.log import Log
@@ -14,7 +15,6 @@ from pyg_tnsf.history.queries import Queries
 from pyg_tnsf.history.rates import RateStatistics
 from pyg_tnsf.serving.probability import reliability
 from pyg_tnsf.serving.probability.head import Head
-from pyg_tnsf.serving.probability.horizon import describe_horizon
 from pyg_tnsf.serving.probability.learning import fit_head, fit_rule
 from pyg_tnsf.serving.probability.samples import Population, Samples, draw_pairs, draw_times
 from pyg_tnsf.serving.record import Record

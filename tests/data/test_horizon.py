@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pyg_tnsf.serving.probability.horizon import describe_horizon, read_horizon
+from pyg_tnsf.data.horizon import describe_horizon, read_horizon
 
 WEEK = (
     "7D",

@@ -28,11 +28,11 @@ _PART = r"([0-9]+(?:\.[0-9]+)?) *([a-z]+) *"
 _DURATION = "a duration such as '7D', '12h' or '30min'"
 
 
-def read_horizon(within: Any, datetimes: bool) -> float:
-    """The horizon in the log's ticks, which for datetimes are microseconds."""
-    ticks = _microseconds(within) if datetimes else _number(within)
+def read_horizon(within: Any, datetimes: bool, name: str = "within") -> float:
+    """The horizon in the log's ticks, microseconds for datetimes. `name` is the option's."""
+    ticks = _microseconds(within, name) if datetimes else _number(within, name)
     if not 0 < ticks < math.inf:
-        raise ValueError(f"within must be positive and finite, not {within!r}")
+        raise ValueError(f"{name} must be positive and finite, not {within!r}")
     return ticks
 
 
@@ -46,12 +46,12 @@ def describe_horizon(ticks: float, datetimes: bool) -> int | float | str:
     return next(f"{int(ticks // size)}{unit}" for unit, size in units.items() if not ticks % size)
 
 
-def _microseconds(within: Any) -> float:
+def _microseconds(within: Any, name: str) -> float:
     if isinstance(within, str) and re.fullmatch(f"(?:{_PART})+", text := within.strip().lower()):
         parts = re.findall(_PART, text)
         if unknown := [unit for _, unit in parts if unit not in _SECONDS]:
             raise ValueError(
-                f"{unknown[0]!r} in within={within!r} is not a unit of one fixed length; "
+                f"{unknown[0]!r} in {name}={within!r} is not a unit of one fixed length; "
                 "use W, D, h, min, s, ms or us"
             )
         return round(1e6 * sum(float(count) * _SECONDS[unit] for count, unit in parts), 0)
@@ -60,16 +60,16 @@ def _microseconds(within: Any) -> float:
             within = pd.Timedelta(within)
     if not isinstance(within, timedelta):
         raise ValueError(
-            f"this log's times are datetimes, so within must be {_DURATION}, not {within!r}"
+            f"this log's times are datetimes, so {name} must be {_DURATION}, not {within!r}"
         )
     return round(within / timedelta(microseconds=1), 0)
 
 
-def _number(within: Any) -> float:
+def _number(within: Any, name: str) -> float:
     if isinstance(within, str | Real) and not isinstance(within, bool | np.timedelta64):
         with suppress(ValueError, OverflowError):
             return float(within)
     raise ValueError(
-        "this log's times are plain numbers, so within must be a number in their unit "
+        f"this log's times are plain numbers, so {name} must be a number in their unit "
         f"(a day is 86400 if they are seconds), not {within!r}"
     )
