@@ -7,7 +7,7 @@ import typer
 
 from pyg_tnsf.cli.files import PREDICTOR, check_image, check_output, predictor_file, write_json
 from pyg_tnsf.cli.messages import tell
-from pyg_tnsf.cli.options import DEVICE, LATER_FILE, NEWER, JsonOut, Model, SaveAs, takes
+from pyg_tnsf.cli.options import DEVICE, LATER_FILE, NEWER, AskedType, JsonOut, Model, SaveAs, takes
 from pyg_tnsf.cli.session import opened
 
 
@@ -24,6 +24,7 @@ def calibrate(
         str | None,
         typer.Option(metavar="TIME", help="Measure from this time on, and learn before it."),
     ] = None,
+    asked_type: AskedType = None,
     plot: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A .png, .svg or .pdf. By default, beside the model."),
@@ -41,7 +42,7 @@ def calibrate(
     check_image(plot := plot or save.with_name(f"{save.stem}.calibration.svg"))
     check_output(plot, path, save, out, options["events"])
     with opened(model, options, save, out) as predictor:
-        report = predictor.calibrate(within, test_from=test_from)
+        report = predictor.calibrate(within, test_from=test_from, edge_type=asked_type)
     from pyg_tnsf.report.reliability import plot_reliability
 
     plot_reliability(report, plot)

@@ -29,7 +29,7 @@ def evaluate(
     Settings(**ranking)
     predictor = Predictor.load(path, options["device"])
     schema = predictor.schema
-    src, dst, t, msg = read_like(data, schema, **given(options, LATER_FILE))
+    src, dst, t, *rest = read_like(data, schema, **given(options, LATER_FILE))
     ticks, (last,) = schema.encode_times(t), schema.encode_times(predictor.last_time)
     if early := int((ticks <= last).sum()):
         raise ValueError(
@@ -37,7 +37,7 @@ def evaluate(
             f"{schema.format_time(last)}, up to which the model has observed its log. Give later "
             "events only; the figures on its own test split are in its run's metrics.json"
         )
-    figures = predictor.evaluate(src, dst, t, msg, **ranking)
+    figures = predictor.evaluate(src, dst, t, *rest, **ranking)
     if out:
         write_json(out, figures)
     print_results(figures)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from pyg_tnsf.cli.lists import At
-from pyg_tnsf.cli.options import CsvOut, Model, RawIds
+from pyg_tnsf.cli.options import CsvOut, Model, RawIds, SomeTypes
 from pyg_tnsf.cli.session import opened
 
 
@@ -15,6 +15,7 @@ def ids(
         str | None, typer.Option(metavar="src|dst", help="Only this side's. By default, both.")
     ] = None,
     at: At = None,
+    types: SomeTypes = None,
     out: CsvOut = None,
     raw_ids: RawIds = False,
 ) -> None:
@@ -28,5 +29,5 @@ def ids(
 
         known = {"src": predictor.sources, "dst": predictor.destinations}
         sides = [side] if side else known
-        tables = [pd.DataFrame({"side": name, "id": known[name](at)}) for name in sides]
+        tables = [pd.DataFrame({"side": s, "id": known[s](at, types or None)}) for s in sides]
         write_csv(pd.concat(tables, ignore_index=True), out, raw_ids)

@@ -1,4 +1,4 @@
-"""What the commands that write lists share: whose lists, and what they may hold."""
+"""What the commands that ask questions share: whose lists, what they may hold, and which pairs."""
 
 import warnings
 from pathlib import Path
@@ -56,6 +56,27 @@ class ListRequest:
             exclude += zip(src, dst, strict=True)
         length = {} if self.k is None else {"k": self.k}
         return {"candidates": self.candidates, "exclude": exclude or None, **length}
+
+
+def pairs_in(
+    file: Path, predictor: "Predictor", at: str | None, asked_type: str | None
+) -> tuple[Options, tuple[Any, ...]]:
+    """A file's pairs, as columns to write back and as the arguments of a question."""
+    from pyg_tnsf.io.later import read_pairs
+
+    schema = predictor.schema
+    src, dst, t, types = (*read_pairs(file, schema), None)[:4]
+    columns: Options = {"src": src, "dst": dst}
+    if t is not None:
+        if at is not None:
+            raise ValueError(f"--at cannot be given: {file} has times of its own")
+        columns["time"] = list(map(schema.format_time, schema.encode_times(t)))
+    if types is not None:
+        if asked_type is not None:
+            raise ValueError(f"--type cannot be given: {file} has types of its own")
+        columns["edge_type"] = types
+    warn_of_unseen(predictor, src, dst)
+    return columns, (src, dst, at if t is None else t, asked_type if types is None else types)
 
 
 def warn_of_unseen(

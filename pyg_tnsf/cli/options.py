@@ -41,6 +41,16 @@ CsvOut = Annotated[
 RawIds = Annotated[
     bool, typer.Option("--raw-ids", help="Put no ' before text that a spreadsheet would run.")
 ]
+AskedType = Annotated[
+    str | None,
+    typer.Option(
+        "--type", metavar="TYPE", help="The type of event. By default, the model's target."
+    ),
+]
+SomeTypes = Annotated[
+    list[str] | None,
+    typer.Option("--type", metavar="TYPE", help="Only events of this type. Repeatable."),
+]
 SaveAs = Annotated[
     Path | None,
     typer.Option("--save", metavar="PATH", help="Save it here, and leave MODEL as it is."),

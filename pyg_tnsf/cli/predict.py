@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pyg_tnsf.cli.lists import At, ListRequest, warn_of_unseen
+from pyg_tnsf.cli.lists import At, ListRequest, pairs_in, warn_of_unseen
 from pyg_tnsf.cli.options import (
     CHOICE,
     DEVICE,
     LATER_FILE,
     NEWER,
     WHOSE,
+    AskedType,
     CsvOut,
     Model,
     RawIds,
@@ -56,6 +57,7 @@ def predict(
     exact: Exact = None,
     pairs: Pairs = None,
     at: At = None,
+    asked_type: AskedType = None,
     probability: Probability = False,
     out: CsvOut = None,
     raw_ids: RawIds = False,
@@ -83,7 +85,7 @@ def predict(
             )
         question = "--source, --pairs or the like"
         refuse_without(question, at=at, out=out, raw_ids=raw_ids or None)
-        refuse_without(question, probability=probability or None)
+        refuse_without(question, probability=probability or None, type=asked_type)
     answer, tables = None, node_features or []
     with opened(model, options, save, out, (*request.files, pairs, *tables)) as predictor:
         if probability:
@@ -91,11 +93,14 @@ def predict(
         for table in tables:
             predictor.set_node_features(table)
         if request.side:
-            answer = _lists(predictor, request, at, new_only, exact)
+            answer = _lists(
+                predictor, request, exact, t=at, new_only=new_only, edge_type=asked_type
+            )
             if probability:
-                answer["probability"] = predictor.probability(answer.src, answer.dst, at)
+                asked = answer.src, answer.dst, at, asked_type
+                answer["probability"] = predictor.probability(*asked)
         elif pairs:
-            answer = _scored_pairs(predictor, pairs, at, probability)
+            answer = _scored_pairs(predictor, pairs, at, asked_type, probability)
     if answer is not None:
         from pyg_tnsf.cli.csv_output import write_csv
 
@@ -103,34 +108,24 @@ def predict(
 
 
 def _lists(
-    predictor: "Predictor", request: ListRequest, at: str | None, new_only: bool, exact: bool | None
+    predictor: "Predictor", request: ListRequest, exact: bool | None, **question: Any
 ) -> "pd.DataFrame":
     choice, named = request.choice(predictor), (request.ids or [], request.candidates or [])
     if request.side == "src":
-        answer = predictor.top_k(request.ids, at, new_only=new_only, exact=exact, **choice)
+        answer = predictor.top_k(request.ids, exact=exact, **question, **choice)
         warn_of_unseen(predictor, *named)
     else:
-        answer = predictor.top_sources(request.ids, at, new_only=new_only, **choice)
+        answer = predictor.top_sources(request.ids, **question, **choice)
         warn_of_unseen(predictor, named[1], named[0])
     return answer
 
 
 def _scored_pairs(
-    predictor: "Predictor", file: Path, at: str | None, probability: bool
+    predictor: "Predictor", file: Path, at: str | None, asked_type: str | None, probability: bool
 ) -> "pd.DataFrame":
     import pandas as pd
 
-    from pyg_tnsf.io.later import read_pairs
-
-    schema = predictor.schema
-    src, dst, t = read_pairs(file, schema)
-    columns: dict[str, Any] = {"src": src, "dst": dst}
-    if t is not None:
-        if at is not None:
-            raise ValueError(f"--at cannot be given: {file} has times of its own")
-        columns["time"] = list(map(schema.format_time, schema.encode_times(t)))
-    warn_of_unseen(predictor, src, dst)
-    asked = src, dst, at if t is None else t
+    columns, asked = pairs_in(file, predictor, at, asked_type)
     columns["score"] = predictor.score(*asked)
     if probability:
         columns["probability"] = predictor.probability(*asked)

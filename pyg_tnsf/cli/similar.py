@@ -3,13 +3,18 @@
 from typing import Any
 
 from pyg_tnsf.cli.lists import At, ListRequest, warn_of_unseen
-from pyg_tnsf.cli.options import CHOICE, WHOSE, CsvOut, Model, RawIds, takes
+from pyg_tnsf.cli.options import CHOICE, WHOSE, CsvOut, Model, RawIds, SomeTypes, takes
 from pyg_tnsf.cli.session import opened
 
 
 @takes(WHOSE | CHOICE)
 def similar(
-    model: Model, at: At = None, out: CsvOut = None, raw_ids: RawIds = False, **options: Any
+    model: Model,
+    at: At = None,
+    types: SomeTypes = None,
+    out: CsvOut = None,
+    raw_ids: RawIds = False,
+    **options: Any,
 ) -> None:
     """Write the destinations that share the most sources with each, or the reverse, as CSV."""
     request = ListRequest(options)
@@ -20,7 +25,8 @@ def similar(
 
         ids, of_sources = request.ids, request.side == "src"
         asked = predictor.sources(at) if of_sources and ids is None else ids
-        answer = predictor.similar(t=at, **{request.side: asked}, **request.choice(predictor))
+        question = request.choice(predictor) | {request.side: asked}
+        answer = predictor.similar(t=at, edge_type=types or None, **question)
         named = [*(ids or ()), *(request.candidates or ())]
         warn_of_unseen(predictor, *((named, []) if of_sources else ([], named)), "like no other")
         write_csv(answer, out, raw_ids)

@@ -7,6 +7,8 @@ import numpy as np
 
 from pyg_tnsf.data.clock import refuse_far_future
 from pyg_tnsf.history.ledger import EventRows, Ledger
+from pyg_tnsf.history.profile import Profile
+from pyg_tnsf.serving.edge_types import arriving_types
 from pyg_tnsf.serving.incoming import event_columns, own_times, same_length
 from pyg_tnsf.serving.record import Ends, Record
 
@@ -35,20 +37,31 @@ class Observed(NamedTuple):
     skipped: int = 0
 
 
-def read_arrivals(record: Record, src: Any, dst: Any, t: Any, msg: Any) -> tuple[EventRows, Ends]:
+def read_arrivals(
+    record: Record, profile: Profile, src: Any, dst: Any, t: Any, msg: Any, edge_type: Any
+) -> tuple[EventRows, Ends]:
     """The caller's events, between the record's nodes and any new ones."""
     schema = record.schema
-    src, dst, t, msg = event_columns(schema, src, dst, t, msg)
+    src, dst, t, msg, edge_type = event_columns(schema, src, dst, t, msg, edge_type)
     ends = record.ends(src, dst)
     src, dst, t = same_length(src=ends.src, dst=ends.dst, t=schema.encode_times(own_times(t)))
+    types, fresh_types = arriving_types(schema.types, profile, edge_type, len(t))
+    if types is not None:
+        src, dst, t, types = same_length(src=src, dst=dst, t=t, edge_type=types)
     msg = schema.encode_features(msg if len(t) else None, len(t))
+    if fresh_types and len(t):
+        ends = ends._replace(fresh_types=fresh_types)
+        warnings.warn(
+            f"{fresh_types[0]!r} is a new type of event, beside {schema.types.listing()}",
+            stacklevel=5,
+        )
     if ends.fresh and len(t) > 1 and min(src.min(), dst.min()) >= len(record.ledger.keys):
         warnings.warn(
             f"none of the ids in these {len(t):,} events is known, such as {ends.fresh[0][1]!r}; "
             "check that they are written as in the log",
-            stacklevel=4,
+            stacklevel=5,
         )
-    return EventRows(src, dst, t, msg), ends
+    return EventRows(src, dst, t, msg, types), ends
 
 
 def admit(
@@ -85,6 +98,8 @@ def admit(
     if len(events.t):
         if dropped and ends.fresh:
             events, ends = _without_unused_nodes(events, ends, len(record.ledger.keys))
+        if dropped and ends.fresh_types:
+            events, ends = _without_unused_types(events, ends, len(record.schema.types))
         record.add(events, ends)
     return Observed(len(events.t), num_late, dropped, skipped)
 
@@ -95,10 +110,11 @@ def _repeats(ledger: Ledger, events: EventRows) -> np.ndarray:
     rows = first + np.flatnonzero(np.isin(ledger.t[first:end], events.t))
     if len(rows) == 0:
         return np.zeros(len(events.t), bool)
-    src, dst, t, msg, _ = ledger.rows(rows).followed_by(events)
+    src, dst, t, msg, types = ledger.rows(rows).followed_by(events)
     if ledger.undirected:
         src, dst = np.minimum(src, dst), np.maximum(src, dst)
-    columns = (part + 0 for part in (src[:, None], dst[:, None], t[:, None], msg))  # No -0.
+    parts = [part[:, None] for part in (src, dst, t, types) if part is not None]
+    columns = (part + 0 for part in (*parts, msg))  # No -0.
     cells = np.hstack([np.ascontiguousarray(part).view(np.uint8) for part in columns])
     _, kind = np.unique(cells.view(f"V{cells.shape[1]}").ravel(), return_inverse=True)
     held, kind = np.bincount(kind[: len(rows)], minlength=len(kind)), kind[len(rows) :]
@@ -109,11 +125,18 @@ def _repeats(ledger: Ledger, events: EventRows) -> np.ndarray:
 
 
 def _without_unused_nodes(events: EventRows, ends: Ends, known: int) -> tuple[EventRows, Ends]:
-    used = np.union1d(events.src, events.dst)
-    used = used[used >= known]
-    src, dst = (
-        np.where(end < known, end, known + used.searchsorted(end))
-        for end in (events.src, events.dst)
-    )
-    fresh = [ends.fresh[node - known] for node in used]
-    return events._replace(src=src, dst=dst), Ends(src, dst, fresh, ends.fresh_keys[used - known])
+    (src, dst), used = _renumbered(np.stack([events.src, events.dst]), known)
+    fresh, keys = [ends.fresh[place] for place in used], ends.fresh_keys[used]
+    return events._replace(src=src, dst=dst), Ends(src, dst, fresh, keys, ends.fresh_types)
+
+
+def _without_unused_types(events: EventRows, ends: Ends, known: int) -> tuple[EventRows, Ends]:
+    types, used = _renumbered(np.asarray(events.edge_type), known)
+    fresh = [ends.fresh_types[place] for place in used]
+    return events._replace(edge_type=types), ends._replace(fresh_types=fresh)
+
+
+def _renumbered(index: np.ndarray, known: int) -> tuple[np.ndarray, np.ndarray]:
+    """Closes the gaps among the indices from `known` on, and says which of those new ones occur."""
+    used = np.unique(index[index >= known])
+    return np.where(index < known, index, known + used.searchsorted(index)), used - known

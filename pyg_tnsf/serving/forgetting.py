@@ -13,10 +13,11 @@ from pyg_tnsf.history.ledger import Ledger
 from pyg_tnsf.serving.record import ERASED, Record
 
 
-def without(record: Record, rows: np.ndarray, erased: np.ndarray) -> Record:
+def without(record: Record, rows: np.ndarray, erased: np.ndarray, fixed_types: int) -> Record:
     """A new record that lacks these rows of the ledger, and all that is known of these nodes.
 
-    Nodes that are not fixed go with their last event, so retention bounds their number too.
+    Nodes that are not fixed go with their last event, so retention bounds their number too. So do
+    types past the first `fixed_types`.
     """
     old, schema = record.ledger, record.schema
     events = old.rows(np.flatnonzero(~rows))
@@ -38,17 +39,28 @@ def without(record: Record, rows: np.ndarray, erased: np.ndarray) -> Record:
 
     stays = np.arange(len(keys)) < record.num_fixed
     stays[events.src] = stays[events.dst] = stays[listed] = True
-    return with_nodes(Record(schema, ledger, record.trained, learned), np.flatnonzero(stays))
+    record = Record(schema, ledger, record.trained, learned)
+    return renumbered(record, np.flatnonzero(stays), fixed_types)
 
 
-def with_nodes(record: Record, kept: np.ndarray) -> Record:
-    """A new record with only these nodes, in this order. The fixed ones lead, as they did."""
+def renumbered(record: Record, kept: np.ndarray, fixed_types: int) -> Record:
+    """A new record with only these nodes, in this order. The fixed ones lead, as they did.
+
+    After the fixed types come those that have events, in order of their names.
+    """
     old, schema = record.ledger, record.schema
     index = np.empty(len(old.keys), np.int64)
     index[kept] = np.arange(len(kept))
     listed = index[schema.listed_nodes].tolist()
     schema = dataclasses.replace(schema, nodes=schema.nodes.select(kept), listed_nodes=listed)
     events = old.whole()._replace(src=index[old.src], dst=index[old.dst])
+    if events.edge_type is not None:
+        names, used = schema.types.names, np.unique(events.edge_type).tolist()
+        others = sorted((kind for kind in used if kind >= fixed_types), key=lambda k: str(names[k]))
+        order, place = np.array([*range(fixed_types), *others]), np.empty(len(names), np.int64)
+        place[order] = np.arange(len(order))
+        schema = dataclasses.replace(schema, types=schema.types.select(order))
+        events = events._replace(edge_type=place[events.edge_type])
     trained = np.pad(record.trained, (0, len(index) - len(record.trained)))[kept]
     x = np.full((len(kept), old.x.shape[1]), np.nan, np.float32)
     x[kept < len(old.x)] = old.x[kept[kept < len(old.x)]]

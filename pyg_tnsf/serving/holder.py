@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable
-from typing import Any, Concatenate, Literal, ParamSpec, TypeVar
+from typing import Any, Concatenate, Literal, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,10 @@ from pyg_tnsf.engine.stream import Stream
 from pyg_tnsf.history.ledger import EventRows, Ledger
 from pyg_tnsf.history.log import Log
 from pyg_tnsf.models.base import LinkModel
+from pyg_tnsf.serving.arrivals import read_arrivals
+from pyg_tnsf.serving.edge_types import asked_types, own_types, warn_of_other_targets
 from pyg_tnsf.serving.incoming import own_times, pair_columns, same_length
-from pyg_tnsf.serving.live import LiveStream
+from pyg_tnsf.serving.live import LiveStream, Types
 from pyg_tnsf.serving.probability.head import Head
 from pyg_tnsf.serving.record import Ends, Record
 
@@ -22,6 +24,16 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Owner = TypeVar("Owner", bound="Holder")
 Side = Literal["src", "dst"]
+
+
+class Pairs(NamedTuple):
+    """A question's links, in node indices, on the model's clock and with types of entry."""
+
+    src: np.ndarray
+    dst: np.ndarray
+    t: np.ndarray
+    edge_type: np.ndarray
+    ends: Ends
 
 
 def exclusive(
@@ -102,11 +114,34 @@ class Holder:
         self._live = live
         return answer
 
-    def _pairs(self, src: Any, dst: Any, t: Any) -> tuple[np.ndarray, ...]:
-        """A question's sources, destinations and times, and the keys of its new nodes."""
-        src, dst, t = pair_columns(self._record.schema, src, dst, t)
+    def _arrivals(self, *columns: Any) -> tuple[EventRows, Ends]:
+        return read_arrivals(self._record, self._stream.log.profile, *columns)
+
+    def _pairs(self, src: Any, dst: Any, t: Any, edge_type: Any, default: Any = None) -> Pairs:
+        """A question's links. `default` is their type if neither the call nor a table gives one."""
+        src, dst, t, edge_type = pair_columns(self._record.schema, src, dst, t, edge_type)
         ends = self._record.asked_ends(src, dst)
-        return *same_length(src=ends.src, dst=ends.dst, t=self._clock(t)), ends.fresh_keys
+        types = self._entry_types(default if edge_type is None else edge_type)
+        src, dst, t, types = same_length(
+            src=ends.src, dst=ends.dst, t=self._clock(t), edge_type=types
+        )
+        return Pairs(src, dst, t, types, ends)
+
+    def _entry_types(self, edge_type: Any) -> np.ndarray:
+        """The types of entry that a question asks the model about."""
+        log = self._stream.log
+        return self._as_entries(asked_types(self._record.schema.types, log.profile, edge_type))
+
+    def _as_entries(self, event_types: np.ndarray) -> np.ndarray:
+        if self.model.is_trained:
+            warn_of_other_targets(self._record.schema.types, self._stream.log.profile, event_types)
+        return self._stream.log.entry_type(event_types)
+
+    def _some_types(self, edge_type: Any) -> Types:
+        """The types that select events, or None for all."""
+        if edge_type is None:
+            return None
+        return tuple(np.unique(self._record.schema.types.encode(own_types(edge_type))).tolist())
 
     def _nodes(self, ids: Any, side: Side) -> tuple[np.ndarray, Ends]:
         ends = self._record.asked_ends(*(([], ids) if end_of(side) else (ids, [])))
@@ -126,7 +161,10 @@ class Holder:
     def _table(self, events: EventRows) -> pd.DataFrame:
         schema = self._record.schema
         src, dst = schema.nodes.decode(events.src), schema.nodes.decode(events.dst)
-        return pd.DataFrame({"src": src, "dst": dst, "t": schema.decode_times(events.t)})
+        columns = {"src": src, "dst": dst, "t": schema.decode_times(events.t)}
+        if events.edge_type is not None:
+            columns["edge_type"] = schema.types.decode(events.edge_type)
+        return pd.DataFrame(columns)
 
 
 def end_of(side: Side) -> int:

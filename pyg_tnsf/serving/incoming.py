@@ -4,6 +4,7 @@ import glob
 import os
 import reprlib
 from collections.abc import Mapping, Set
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 import torch_geometric.data
 
 from pyg_tnsf.data.cells import as_array
+from pyg_tnsf.data.edge_types import EdgeTypes
 from pyg_tnsf.data.feature_matrix import FeatureMatrix
 from pyg_tnsf.data.features import checked_matrix
 from pyg_tnsf.data.nodes import NodeIndex
@@ -22,28 +24,40 @@ from pyg_tnsf.io.later import read_like, read_pairs
 _FEWEST_TO_JUDGE = 8
 
 
-def event_columns(schema: Schema, src: Any, dst: Any, t: Any, msg: Any) -> tuple[Any, ...]:
-    """Sources, destinations, times and features, given as such or as one table in `src`."""
-    if dst is None:
-        if t is not None or msg is not None:
-            raise ValueError("give the events as one table or as columns, not as both")
-        table = _as_table(src)
-        return ([], [], [], None) if table is None else read_like(table, schema, sort=False)
-    if t is None:
-        raise ValueError("t is missing: give each event's time")
-    return src, dst, t, _own_features(msg)
+def event_columns(
+    schema: Schema, src: Any, dst: Any, t: Any, msg: Any, edge_type: Any
+) -> tuple[Any, ...]:
+    """Sources, destinations, times, features and types, given as such or as one table in `src`.
 
-
-def pair_columns(schema: Schema, src: Any, dst: Any, t: Any) -> tuple[Any, Any, Any]:
-    """Sources, destinations and times, given as such or as one table, whose order is kept."""
+    Types that are given beside a table take the place of its own.
+    """
     if dst is not None:
-        return src, dst, t
-    if (src := _as_table(src)) is None:
-        return [], [], t
-    if isinstance(src, torch_geometric.data.TemporalData):
-        return src.src, src.dst, src.t if t is None else t
-    src, dst, own = read_pairs(src, schema)
-    return src, dst, own if t is None else t
+        if t is None:
+            raise ValueError("t is missing: give each event's time")
+        return src, dst, t, _own_features(msg), edge_type
+    if t is not None or msg is not None:
+        raise ValueError("give the events as one table or as columns, not as both")
+    if (table := _as_table(src)) is None:
+        return [], [], [], None, edge_type
+    if edge_type is None and schema.types:
+        return read_like(table, schema, sort=False)
+    edge_type = _types_beside(table, edge_type, schema)
+    return *read_like(table, replace(schema, types=EdgeTypes()), sort=False), edge_type
+
+
+def pair_columns(schema: Schema, src: Any, dst: Any, t: Any, edge_type: Any) -> tuple[Any, ...]:
+    """Sources, destinations, times and types, given as such or as one table, in its order."""
+    if dst is not None:
+        return src, dst, t, edge_type
+    if (table := _as_table(src)) is None:
+        return [], [], t, edge_type
+    if isinstance(table, torch_geometric.data.TemporalData):
+        src, dst, own_t = table.src, table.dst, table.t
+        own_type = getattr(table, "edge_type", None) if schema.types else None
+    else:
+        src, dst, own_t, own_type = (*read_pairs(table, schema), None)[:4]
+    edge_type = own_type if edge_type is None else _types_beside(table, edge_type, schema)
+    return src, dst, own_t if t is None else t, edge_type
 
 
 def own_ids(ids: Any) -> Any:
@@ -94,6 +108,13 @@ def same_length(**arrays: np.ndarray) -> list[np.ndarray]:
         raise ValueError(f"the arguments differ in length: {found}")
     length = lengths.pop() if lengths else 1
     return [array if len(array) == length else array.repeat(length) for array in arrays.values()]
+
+
+def _types_beside(table: Any, edge_type: Any, schema: Schema) -> Any:
+    """As for `read_events`, the name of a DataFrame's column stands for that column."""
+    is_name = isinstance(edge_type, str) and edge_type not in schema.types.names
+    is_column = is_name and isinstance(table, pd.DataFrame) and edge_type in table
+    return table[edge_type] if is_column else edge_type
 
 
 def _own_features(msg: Any) -> Any:

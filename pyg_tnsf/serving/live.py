@@ -18,6 +18,8 @@ from pyg_tnsf.history.tracker import TrackerSpec
 REACH = 1024
 _LONGEST_REACH = 1 << 17  # The way back takes about a kilobyte an event.
 
+Types = tuple[int, ...] | None  # some types of event, or all
+
 
 class LiveStream:
     """Follows a ledger, and answers queries in node indices and on the model's clock.
@@ -34,8 +36,8 @@ class LiveStream:
         self.catalogue = Catalogue(self.log)
         self._scorers = [Scorer(stream)]
         # Made when a question first needs them, and kept until the events change.
-        self._sources: tuple[np.ndarray, np.ndarray] | None = None
-        self._links: tuple[int, tuple[csr_array, csr_array]] | None = None
+        self._known: dict[tuple[bool, Types], tuple[np.ndarray, np.ndarray]] = {}
+        self._links: tuple[tuple[int, Types], tuple[csr_array, csr_array]] | None = None
         self._followed()
 
     @property
@@ -70,11 +72,18 @@ class LiveStream:
             self._scorers[0].seek(int(self.log.visible(self.log.t[-1])))
 
     def score(
-        self, src: np.ndarray, dst: np.ndarray, t: np.ndarray, fresh_keys: np.ndarray
+        self,
+        src: np.ndarray,
+        dst: np.ndarray,
+        t: np.ndarray,
+        edge_type: np.ndarray,
+        fresh_keys: np.ndarray,
     ) -> np.ndarray:
-        """Scores `[Q, C]` of each source against its row of `dst`."""
+        """Scores `[Q, C]` of each source against its row of `dst`, for its type of entry."""
         scores = np.empty(dst.shape)
         for scorer, rows, queries in self._dealt(src, dst, t):
+            if self.log.typed:
+                queries = queries._replace(edge_type=edge_type[rows])
             scores[rows] = scorer.score(queries, fresh_keys)
         return scores
 
@@ -95,21 +104,32 @@ class LiveStream:
             pieces += scorer.embeddings(queries, fresh_keys)
         return np.concatenate(pieces)[np.concatenate(order).argsort()]
 
-    def sources(self) -> tuple[np.ndarray, np.ndarray]:
-        """The distinct sources in order of their first event as one, and those events."""
-        if self._sources is None:
-            debuts = np.flatnonzero(~pd.Series(self.log.src, copy=False).duplicated())
-            self._sources = self.log.src[debuts], debuts
-        return self._sources
+    def known(self, as_dst: bool, types: Types = None) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct nodes at one end of the events, oldest first, and their first events."""
+        if (as_dst, types) not in self._known:
+            e_id = self._events(len(self.log), types)
+            nodes = (self.log.dst if as_dst else self.log.src)[e_id]
+            is_first = ~pd.Series(nodes, copy=False).duplicated().to_numpy()
+            self._known[as_dst, types] = nodes[is_first], e_id[is_first]
+        return self._known[as_dst, types]
 
-    def links(self, visible: int) -> tuple[csr_array, csr_array]:
+    def links(self, visible: int, types: Types) -> tuple[csr_array, csr_array]:
         """A matrix with a 1 for each distinct pair of the first events, and its transpose."""
-        if self._links is None or self._links[0] != visible:
-            log, size = self.log, max(self.log.num_nodes, 1)
-            ends = log.src[:visible], log.dst[:visible]
-            matrix = csr_array((np.ones(visible, bool), ends), (size, size)).astype(np.int32)
-            self._links = visible, (matrix, matrix.T.tocsr())
+        if self._links is None or self._links[0] != (visible, types):
+            log, e_id = self.log, self._events(visible, types)
+            cells = np.ones(len(e_id), bool), (log.src[e_id], log.dst[e_id])
+            matrix = csr_array(cells, (max(log.num_nodes, 1),) * 2).astype(np.int32)
+            self._links = (visible, types), (matrix, matrix.T.tocsr())
         return self._links[1]
+
+    def _events(self, visible: int, types: Types) -> np.ndarray:
+        """The first entries that stand for events of these types, and not for their inverses."""
+        log = self.log
+        if types is not None:
+            return np.flatnonzero(np.isin(log.edge_type[:visible], log.entry_type(types)))
+        if log.profile.both_directions:
+            return np.flatnonzero(log.edge_type[:visible] % 2 == 0)
+        return np.arange(visible)
 
     def _dealt(
         self, src: np.ndarray, dst: np.ndarray, t: np.ndarray
@@ -142,5 +162,5 @@ class LiveStream:
         start = int(t.searchsorted(t[-REACH - on_trial])) if len(t) > REACH + on_trial else 0
         log.unsettled = max(start, len(t) - _LONGEST_REACH) * log.entries_per_event
         self.catalogue.catch_up()
-        self._sources = self._links = None
+        self._known, self._links = {}, None
         self.ledger.mark_followed()

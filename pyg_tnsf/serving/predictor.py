@@ -11,11 +11,13 @@ from pyg_tnsf import migrations
 from pyg_tnsf.engine.stream import Stream
 from pyg_tnsf.evaluation.summary import evaluate
 from pyg_tnsf.evaluation.task import Split
+from pyg_tnsf.history.ledger import EventRows
 from pyg_tnsf.history.log import Log
 from pyg_tnsf.models.base import LinkModel
 from pyg_tnsf.serving import saving
-from pyg_tnsf.serving.arrivals import LateEventError, admit, read_arrivals
+from pyg_tnsf.serving.arrivals import LateEventError, admit
 from pyg_tnsf.serving.changes import Changes
+from pyg_tnsf.serving.edge_types import count_targets
 from pyg_tnsf.serving.holder import exclusive
 from pyg_tnsf.serving.live import LiveStream
 from pyg_tnsf.serving.probability.head import Head
@@ -43,9 +45,12 @@ class Predictor(Changes, Questions):
     """
 
     @exclusive
-    def events(self) -> pd.DataFrame:
-        """The observed events in time order: `src`, `dst`, `t` and the features' columns."""
-        events = self.ledger.whole()
+    def events(self, edge_type: Any = None) -> pd.DataFrame:
+        """The observed events in time order: `src`, `dst`, `t`, any `edge_type`, and the features.
+
+        With `edge_type`, only those of these types.
+        """
+        events = self._events_of(edge_type)
         table = self._table(events)
         if self.schema.features.names:
             features = self.schema.features.decode(events.msg.copy())
@@ -61,6 +66,7 @@ class Predictor(Changes, Questions):
         dst: Any = None,
         t: Any = None,
         msg: Any = None,
+        edge_type: Any = None,
         *,
         rivals: int = 100,
     ) -> pd.DataFrame:
@@ -77,19 +83,22 @@ class Predictor(Changes, Questions):
             dst: With sources as `events`, their destinations.
             t: Their times.
             msg: Their features.
+            edge_type: Their types. With no events, the types of the observed ones to score.
             rivals: Past this many known destinations, `rank` and `surprise` are estimated from
                 this many. With 0 there is only the `score`, which is far quicker.
         """
         check_count("rivals", rivals, least=0)
         record, on_trial = self._record, 0
         if events is dst is t is msg is None:
-            asked = self.ledger.whole()
+            asked = self._events_of(edge_type)
         else:
-            asked, ends = read_arrivals(record, events, dst, t, msg)
+            asked, ends = self._arrivals(events, dst, t, msg, edge_type)
             on_trial = admit(record, asked, ends, "insert", "skip", far_future=True).taken
         clock = self._stream.log.profile.model_time(asked.t)
+        types = np.zeros_like(asked.src) if asked.edge_type is None else asked.edge_type
+        types = self._as_entries(types)
         found = self._ask(
-            lambda live: standing(live, asked.src, asked.dst, clock, rivals),
+            lambda live: standing(live, asked.src, asked.dst, clock, types, rivals),
             on_trial=on_trial,
         )
         table = self._table(asked).assign(**found)
@@ -99,18 +108,25 @@ class Predictor(Changes, Questions):
         return table
 
     def evaluate(
-        self, src: Any, dst: Any = None, t: Any = None, msg: Any = None, **options: Any
+        self,
+        src: Any,
+        dst: Any = None,
+        t: Any = None,
+        msg: Any = None,
+        edge_type: Any = None,
+        **options: Any,
     ) -> dict[str, Any]:
         """The protocol's figures on later events, under `"test"`. They are not observed.
 
+        All are history to those after them, and only those of the run's `target` are measured.
         `options` are `visibility`, `rank_queries` and `rank_candidates`, as for `fit`.
         """
         if unknown := options.keys() - {"visibility", "rank_queries", "rank_candidates"}:
             raise ValueError(f"{min(unknown)} is not an option of evaluate")
         settings = Settings(**{name: plain(v) for name, v in options.items() if v is not None})
-        stream, count = self._with_later_events(src, dst, t, msg)
+        stream, first, count = self._with_later_events(src, dst, t, msg, edge_type)
         log, ranks = stream.log, (settings.rank_queries, settings.rank_candidates)
-        split = Split("test", len(log) - count * log.entries_per_event, len(log))
+        split = Split("test", first * log.entries_per_event, len(log))
         figures = evaluate(stream, [split], self._record.trained, settings.visibility, *ranks)
         return figures | {"events": {"test": count}, "config": self.metrics["config"]}
 
@@ -161,11 +177,17 @@ class Predictor(Changes, Questions):
         head = Head.unpack(saved["head"]) if saved.get("head") else None
         return cls(*saving.unpack(saved, model, device), saved["metrics"], head)
 
+    def _events_of(self, edge_type: Any) -> EventRows:
+        ledger, types = self.ledger, self._some_types(edge_type)
+        if types is None or ledger.edge_type is None:
+            return ledger.whole()
+        return ledger.rows(np.flatnonzero(np.isin(ledger.edge_type, types)))
+
     @exclusive
-    def _with_later_events(self, src: Any, dst: Any, t: Any, msg: Any) -> tuple[Stream, int]:
-        """A replay that goes on with these events, and how many they are."""
+    def _with_later_events(self, *columns: Any) -> tuple[Stream, int, int]:
+        """A replay that goes on with these events, their first row, and how many are targets."""
         record, held = self._record, self.ledger.t
-        events, ends = read_arrivals(record, src, dst, t, msg)
+        events, ends = self._arrivals(*columns)
         if len(events.t) == 0:
             raise ValueError("there are no events to evaluate")
         if early := len(held) and int((events.t < held[-1]).sum()):
@@ -186,5 +208,10 @@ class Predictor(Changes, Questions):
             )
         admit(record, events, ends, late="raise", repeats="keep", far_future=True)
         stream.log.follow(record.ledger, len(held))
+        count = count_targets(record.ledger, stream.log.profile, len(held))
         record.recover()
-        return stream, len(events.t)
+        if not count:
+            raise ValueError(
+                "none of these events is of the model's target, so none can be measured"
+            )
+        return stream, len(held), count

@@ -8,9 +8,10 @@ import pandas as pd
 from pyg_tnsf.data.nodes import Node
 from pyg_tnsf.serving import ranking
 from pyg_tnsf.serving.choice import Choice, read_exclusions
+from pyg_tnsf.serving.edge_types import predicted_types
 from pyg_tnsf.serving.holder import Holder, Side, end_of, exclusive
 from pyg_tnsf.serving.incoming import listed_ids, same_length
-from pyg_tnsf.serving.live import LiveStream
+from pyg_tnsf.serving.live import LiveStream, Types
 from pyg_tnsf.serving.probability import calibration
 from pyg_tnsf.serving.similarity import similar
 from pyg_tnsf.training.settings import plain
@@ -24,24 +25,35 @@ class Questions(Holder):
     """A question changes nothing, and sees exactly the events strictly before its time."""
 
     @exclusive
-    def score(self, src: Any, dst: Any = None, t: Any = None) -> np.ndarray:
+    def score(self, src: Any, dst: Any = None, t: Any = None, edge_type: Any = None) -> np.ndarray:
         """A score for each link `(src, dst)` at time `t`: the higher, the likelier.
 
-        `t` may be any time, and is by default just after the latest observed event.
+        `t` may be any time, and is by default just after the latest observed event. On a log with
+        types, `edge_type` is the type of event that is asked about, by default the run's `target`.
         """
-        src, dst, t, fresh_keys = self._pairs(src, dst, t)
-        return self._ask(lambda live: live.score(src, dst[:, None], t, fresh_keys), t)[:, 0]
+        src, dst, t, types, ends = self._pairs(src, dst, t, edge_type)
+        scores = self._ask(lambda live: live.score(src, dst[:, None], t, types, ends.fresh_keys), t)
+        return scores[:, 0]
 
     @exclusive
-    def probability(self, src: Any, dst: Any = None, t: Any = None) -> np.ndarray:
+    def probability(
+        self, src: Any, dst: Any = None, t: Any = None, edge_type: Any = None
+    ) -> np.ndarray:
         """The chance that each pair links at `t` or within the horizon of `calibrate` after it.
 
-        The arguments are those of `score`.
+        The arguments are those of `score`, and the type must be the one that was calibrated.
         """
         if (head := self._head) is None:
             raise ValueError(calibration.NOT_CALIBRATED)
-        pairs = self._pairs(src, dst, t)
-        return self._ask(lambda live: head.ask(live, *pairs))
+        # Where `score` has a default type, this must not quietly take another.
+        default = head.edge_type if len(predicted_types(self._stream.log.profile)) > 1 else None
+        src, dst, t, types, ends = self._pairs(src, dst, t, edge_type, default)
+        if (types != self._entry_types(head.edge_type)).any():
+            raise ValueError(
+                f"the probabilities are for events of the type {head.edge_type!r} alone. For "
+                "another, calibrate again with that edge_type (--type)"
+            )
+        return self._ask(lambda live: head.ask(live, src, dst, t, types, ends.fresh_keys))
 
     @exclusive
     def top_k(
@@ -54,6 +66,7 @@ class Questions(Holder):
         exact: bool | None = None,
         *,
         exclude: Any = None,
+        edge_type: Any = None,
     ) -> pd.DataFrame:
         """The `k` likeliest destinations of each source: columns `src`, `rank`, `dst`, `score`.
 
@@ -64,11 +77,12 @@ class Questions(Holder):
             t: Any time. By default, just after the latest observed event.
             k: How many destinations each source gets at most.
             candidates: The destinations to choose from; by default all those observed before `t`.
-            new_only: Leave out those that the source has linked to before `t`.
+            new_only: Leave out those that the source has linked to before `t`, with this type.
             exact: Whether to score every destination, or a shortlist drawn from the history. By
                 default a shortlist is used when the destinations are many.
             exclude: Destinations that no source gets, or pairs that are not to be listed: a table
                 of them, `(src, dst)` tuples, or a mapping from sources to destinations.
+            edge_type: The type of event that is asked about. By default, the run's `target`.
         """
         if not (exact is None or isinstance(exact, bool | np.bool_)):
             raise ValueError(f"exact must be True, False or None, not {exact!r}")
@@ -76,7 +90,8 @@ class Questions(Holder):
             raise ValueError("given candidates are all scored, so exact=False does not apply")
         src, t, choice, fresh = self._listing(src, t, k, candidates, exclude, "src", "dst")
         choice = choice._replace(new_only=new_only, exact=exact)
-        found = self._ask(lambda live: ranking.top_k(live, src, t, choice), t)
+        src, t, types = same_length(src=src, t=t, edge_type=self._entry_types(edge_type))
+        found = self._ask(lambda live: ranking.top_k(live, src, t, types, choice), t)
         return self._list_table(_TOP_K_COLUMNS, src, found, fresh)
 
     @exclusive
@@ -89,16 +104,18 @@ class Questions(Holder):
         new_only: bool = False,
         *,
         exclude: Any = None,
+        edge_type: Any = None,
     ) -> pd.DataFrame:
         """The `k` likeliest sources of each destination: columns `dst`, `rank`, `src`, `score`.
 
         The arguments are those of `top_k` with the ends swapped, so `candidates` and the single
         ids of `exclude` are sources. Its pairs still name the source first. Every candidate is
-        scored.
+        scored. A model that was trained in both directions is asked for the inverse link.
         """
         dst, t, choice, fresh = self._listing(dst, t, k, candidates, exclude, "dst", "src")
         choice = choice._replace(new_only=new_only)
-        found = self._ask(lambda live: ranking.top_sources(live, dst, t, choice), t)
+        dst, t, types = same_length(dst=dst, t=t, edge_type=self._entry_types(edge_type))
+        found = self._ask(lambda live: ranking.top_sources(live, dst, t, types, choice), t)
         return self._list_table(_TOP_SOURCES_COLUMNS, dst, found, fresh)
 
     @exclusive
@@ -111,6 +128,7 @@ class Questions(Holder):
         *,
         src: Any = None,
         exclude: Any = None,
+        edge_type: Any = None,
     ) -> pd.DataFrame:
         """The `k` destinations whose sources are most like each one's own.
 
@@ -126,6 +144,7 @@ class Questions(Holder):
             src: In place of `dst`, sources, to compare by their destinations. The first column is
                 then `src`.
             exclude: Nodes that no list has, or pairs of an asked node and one that its list lacks.
+            edge_type: The types of the events that count. By default the run's `target`, or all.
         """
         if src is not None and dst is not None:
             raise ValueError("give dst or src, not both")
@@ -133,19 +152,26 @@ class Questions(Holder):
         self._one_clock(t, "similar")
         asked = dst if src is None else src
         node, t, choice, fresh = self._listing(asked, t, k, candidates, exclude, side, side)
-        found = self._ask(lambda live: similar(live, node, t, choice, side == "src"), t)
+        target = self._stream.log.profile.target
+        types = tuple(target) if target and edge_type is None else self._some_types(edge_type)
+        found = self._ask(lambda live: similar(live, node, t, types, choice, side == "src"), t)
         columns = pd.Index([side, "rank", "similar", "score"])
         return self._list_table(columns, node, found.lists, fresh).assign(shared=found.shared)
 
     @exclusive
-    def sources(self, t: Any = None) -> np.ndarray:
-        """The ids that were the source of an event before `t`, in order of their first one."""
-        return self.schema.nodes.decode(self._known("src", self._one_clock(t, "sources")))
+    def sources(self, t: Any = None, edge_type: Any = None) -> np.ndarray:
+        """The ids that were the source of an event before `t`, in order of their first one.
+
+        With `edge_type`, only the events of these types count.
+        """
+        t, types = self._one_clock(t, "sources"), self._some_types(edge_type)
+        return self.schema.nodes.decode(self._known("src", t, types))
 
     @exclusive
-    def destinations(self, t: Any = None) -> np.ndarray:
-        """The ids that were the destination of an event before `t`, in order of their first one."""
-        return self.schema.nodes.decode(self._known("dst", self._one_clock(t, "destinations")))
+    def destinations(self, t: Any = None, edge_type: Any = None) -> np.ndarray:
+        """The same as `sources`, for the other end."""
+        t, types = self._one_clock(t, "destinations"), self._some_types(edge_type)
+        return self.schema.nodes.decode(self._known("dst", t, types))
 
     @exclusive
     def embed(self, node: Any, t: Any = None, side: Side = "src") -> np.ndarray:
@@ -162,13 +188,10 @@ class Questions(Holder):
             raise ValueError(f"{question} takes one time, not {len(t):,}")
         return t
 
-    def _known(self, side: Side, t: np.ndarray) -> np.ndarray:
+    def _known(self, side: Side, t: np.ndarray, types: Types = None) -> np.ndarray:
         def known(live: LiveStream) -> np.ndarray:
-            visible = int(live.log.visible(t[0]))
-            if side == "dst":
-                return live.catalogue.destinations(visible).copy()
-            everyone, debuts = live.sources()
-            return everyone[: debuts.searchsorted(visible)]
+            everyone, debuts = live.known(side == "dst", types)
+            return everyone[: debuts.searchsorted(live.log.visible(t[0]))]
 
         return self._ask(known, t)
 

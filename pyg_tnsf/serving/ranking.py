@@ -44,20 +44,26 @@ class Asked(NamedTuple):
     row: np.ndarray
     node: np.ndarray
     t: np.ndarray
+    edge_type: np.ndarray  # of entry
     visible: np.ndarray
 
     @classmethod
-    def of(cls, live: LiveStream, node: np.ndarray, t: np.ndarray) -> "Asked":
-        order = t.argsort(kind="stable")
-        return cls(order, node[order], t[order], live.log.visible(t[order]))
+    def of(
+        cls, live: LiveStream, node: np.ndarray, t: np.ndarray, edge_type: np.ndarray
+    ) -> "Asked":
+        order = np.lexsort((edge_type, t))
+        return cls(order, node[order], t[order], edge_type[order], live.log.visible(t[order]))
 
     def take(self, index: slice | np.ndarray) -> "Asked":
-        return Asked(self.row[index], self.node[index], self.t[index], self.visible[index])
+        return Asked(*[column[index] for column in self])
 
 
-def top_k(live: LiveStream, src: np.ndarray, t: np.ndarray, choice: Choice) -> Lists:
-    """Each source's best destinations."""
-    asked, catalogue, ranker = Asked.of(live, src, t), live.catalogue, _Ranker(live, choice)
+def top_k(
+    live: LiveStream, src: np.ndarray, t: np.ndarray, edge_type: np.ndarray, choice: Choice
+) -> Lists:
+    """Each source's best destinations, for its type of entry."""
+    asked, catalogue = Asked.of(live, src, t, edge_type), live.catalogue
+    ranker = _Ranker(live, choice)
     if choice.candidates is not None:
         return Lists.joined(ranker.among(asked, choice.candidates))
     everyone, known = catalogue.destinations(len(live.log)), catalogue.count(asked.visible)
@@ -76,14 +82,17 @@ def top_k(live: LiveStream, src: np.ndarray, t: np.ndarray, choice: Choice) -> L
         limit = size = 4 * size
 
 
-def top_sources(live: LiveStream, dst: np.ndarray, t: np.ndarray, choice: Choice) -> Lists:
-    """Each destination's best sources."""
-    if live.log.undirected:
-        return top_k(live, dst, t, choice._replace(exact=True))
-    asked, ranker = Asked.of(live, dst, t), _Ranker(live, choice, of_sources=True)
+def top_sources(
+    live: LiveStream, dst: np.ndarray, t: np.ndarray, edge_type: np.ndarray, choice: Choice
+) -> Lists:
+    """Each destination's best sources, for its type of entry."""
+    if (log := live.log).entries_per_event == 2:  # The model has learned the question itself.
+        inverse = log.entry_type(log.event_type(edge_type), inverse=True)
+        return top_k(live, dst, t, inverse, choice._replace(exact=True))
+    asked, ranker = Asked.of(live, dst, t, edge_type), _Ranker(live, choice, of_sources=True)
     if choice.candidates is not None:
         return Lists.joined(ranker.among(asked, choice.candidates))
-    everyone, debuts = live.sources()
+    everyone, debuts = live.known(as_dst=False)
     return Lists.joined(ranker.among(asked, everyone, debuts.searchsorted(asked.visible)))
 
 
@@ -142,11 +151,13 @@ class _Ranker:
     def shortlisted(self, asked: Asked, size: int) -> tuple[list[Lists], Asked]:
         """Lists from shortlists, and the rows for which too little of theirs was left."""
         choice, found, is_short = self.choice, [], np.zeros(len(asked.row), bool)
+        # A shortlist knows nothing of types, and a past partner may be new to the asked one.
+        unseen = choice.new_only and not self.live.log.typed
         for rows in self._batches(asked, size):
             part = asked.take(rows)
-            grid = self.live.catalogue.shortlists(part.node, part.visible, size, choice.new_only)
+            grid = self.live.catalogue.shortlists(part.node, part.visible, size, unseen)
             real, grid = grid >= 0, np.maximum(grid, 0)
-            allowed = real & self._allowed(part, grid, new_only=False)
+            allowed = real & self._allowed(part, grid, choice.new_only and not unseen)
             left = allowed.sum(axis=1)
             is_short[rows] = (left < choice.k) | (2 * left < real.sum(axis=1))
             if (enough := ~is_short[rows]).any():
@@ -169,6 +180,9 @@ class _Ranker:
             allowed &= ~has_pairs(rows, grid, excluded.of(asked.node))
         if new_only:
             row, e_id = log.events_of(asked.node, asked.visible, as_dst=self.of_sources)
+            if log.typed:
+                is_alike = log.edge_type[e_id] == asked.edge_type[row]
+                row, e_id = row[is_alike], e_id[is_alike]
             partner = (log.src if self.of_sources else log.dst)[e_id]
             allowed &= ~has_pairs(rows, grid, (row, partner))
         return allowed
@@ -189,10 +203,12 @@ class _Ranker:
     def _scores(self, asked: Asked, grid: np.ndarray) -> np.ndarray:
         score, keys = self.live.score, self.choice.fresh_keys
         if not self.of_sources:
-            return score(asked.node, grid, asked.t, keys)
+            return score(asked.node, grid, asked.t, asked.edge_type, keys)
         # Most of a lookup's work is for the source, so each meets all destinations of one time.
         scores, src = np.empty(grid.shape), grid[0]
-        for first, end in pairwise([*np.unique(asked.t, return_index=True)[1], len(grid)]):
+        changes = np.flatnonzero((np.diff(asked.t) != 0) | (np.diff(asked.edge_type) != 0)) + 1
+        for first, end in pairwise([0, *changes, len(grid)]):
             dst = np.broadcast_to(asked.node[first:end], (len(src), end - first))
-            scores[first:end] = score(src, dst, np.full(len(src), asked.t[first]), keys).T
+            t, edge_type = (np.full(len(src), each[first]) for each in (asked.t, asked.edge_type))
+            scores[first:end] = score(src, dst, t, edge_type, keys).T
         return scores

@@ -1,10 +1,11 @@
 """All that a predictor knows beside its weights: its events, and the ids of their nodes."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyg_tnsf.data.nodes import Node
+from pyg_tnsf.data.nodes import Id, Node
 from pyg_tnsf.data.schema import Schema
 from pyg_tnsf.history.ledger import EventRows, Ledger
 from pyg_tnsf.serving.incoming import own_ids, refuse_indices
@@ -20,6 +21,7 @@ class Ends(NamedTuple):
     dst: np.ndarray
     fresh: list[Node]
     fresh_keys: np.ndarray
+    fresh_types: Sequence[Id] = ()  # of the events between them
 
 
 class _OldFeatures(NamedTuple):
@@ -33,6 +35,7 @@ class _Undo(NamedTuple):
     start: int
     tail: EventRows
     num_nodes: int
+    num_types: int
     features: _OldFeatures | None = None
 
 
@@ -98,7 +101,8 @@ class Record:
         ledger, nodes, num_nodes = self.ledger, self.schema.nodes, len(self.ledger.keys)
         start = int(ledger.t.searchsorted(events.t[0], "right"))
         tail = ledger.rows(np.arange(start, len(ledger)))
-        self._undo = _Undo(start, tail, num_nodes)
+        self._undo = _Undo(start, tail, num_nodes, len(self.schema.types))
+        self.schema.types.add(ends.fresh_types)
         if ends.fresh:
             nodes.add(ends.fresh)
             ledger.replace_keys(num_nodes, ends.fresh_keys)
@@ -114,7 +118,8 @@ class Record:
         rows, length = old.copy(), max(len(ledger.x), nodes.max(initial=-1) + 1)
         rows[:, places] = values
         before = _OldFeatures(nodes, old, len(ledger.x), len(listed))
-        self._undo = _Undo(len(ledger), ledger.rows(nodes[:0]), len(ledger.keys), before)
+        sizes = len(ledger.keys), len(self.schema.types)
+        self._undo = _Undo(len(ledger), ledger.rows(nodes[:0]), *sizes, before)
         self.schema.nodes.add(ends.fresh)
         ledger.replace_keys(len(ledger.keys), ends.fresh_keys)
         ledger.replace_features(nodes, rows, length)
@@ -136,6 +141,7 @@ class Record:
             self.ledger.hold_times_as(undo.tail.t.dtype)
             self.ledger.replace_keys(undo.num_nodes, self.ledger.keys[:0])
             self.schema.nodes.truncate(undo.num_nodes)
+            self.schema.types.truncate(undo.num_types)
             self._undo = None
 
     def has_events(self) -> np.ndarray:

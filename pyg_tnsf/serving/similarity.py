@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyg_tnsf.serving.choice import Choice
-from pyg_tnsf.serving.live import LiveStream
+from pyg_tnsf.serving.live import LiveStream, Types
 from pyg_tnsf.serving.ranking import Asked, Lists, batches, best, check_size, has_pairs
 
 
@@ -15,11 +15,17 @@ class Similar(NamedTuple):
 
 
 def similar(
-    live: LiveStream, node: np.ndarray, t: np.ndarray, choice: Choice, of_sources: bool
+    live: LiveStream,
+    node: np.ndarray,
+    t: np.ndarray,
+    types: Types,
+    choice: Choice,
+    of_sources: bool,
 ) -> Similar:
     """Each node's likest at one time, by the cosine of their sets of partners."""
-    asked = Asked.of(live, node, t)
-    partners, holders = live.links(int(asked.visible.max(initial=0)))[:: 1 if of_sources else -1]
+    asked = Asked.of(live, node, t, np.zeros_like(node))
+    links = live.links(int(asked.visible.max(initial=0)), types)
+    partners, holders = links if of_sources else links[::-1]
     asked = asked.take(asked.node < partners.shape[0])
     degree, excluded = np.diff(partners.indptr).astype(np.int64), choice.excluded
     offered = np.ones(len(degree), bool)

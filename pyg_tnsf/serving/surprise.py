@@ -9,7 +9,12 @@ _NOTHING = np.empty(0, np.int64)
 
 
 def standing(
-    live: LiveStream, src: np.ndarray, dst: np.ndarray, t: np.ndarray, rivals: int
+    live: LiveStream,
+    src: np.ndarray,
+    dst: np.ndarray,
+    t: np.ndarray,
+    edge_type: np.ndarray,
+    rivals: int,
 ) -> dict[str, np.ndarray]:
     """Each event's score, and its place among the destinations that were known at its time.
 
@@ -17,7 +22,7 @@ def standing(
     evenly spaced from the oldest to the newest.
     """
     if not rivals:
-        return {"score": live.score(src, dst[:, None], t, _NOTHING)[:, 0]}
+        return {"score": live.score(src, dst[:, None], t, edge_type, _NOTHING)[:, 0]}
     catalogue, visible = live.catalogue, live.log.visible(t)
     everyone, known = catalogue.destinations(len(live.log)), catalogue.count(visible)
     slots = np.arange(min(rivals, known.max(initial=0)))
@@ -28,7 +33,8 @@ def standing(
         count = known[rows, None]
         drawn = everyone[np.where(count > rivals, (2 * slots + 1) * count // (2 * rivals), slots)]
         real = (slots < count) & (drawn != dst[rows, None]) & (drawn != barred[rows, None])
-        scores = live.score(src[rows], np.column_stack([dst[rows], drawn]), t[rows], _NOTHING)
+        grid = np.column_stack([dst[rows], drawn])
+        scores = live.score(src[rows], grid, t[rows], edge_type[rows], _NOTHING)
         score[rows], ahead = scores[:, 0], (1 + np.sign(scores[:, 1:] - scores[:, :1])) / 2
         # With no rival there is no evidence either way.
         surprise[rows] = np.ma.array(ahead, mask=~real).mean(axis=1).filled(0.5)

@@ -15,7 +15,8 @@ from pyg_tnsf.history.log import Log
 from pyg_tnsf.models.base import LinkModel
 from pyg_tnsf.models.registry import MODELS
 from pyg_tnsf.nn.id_table import IDTable
-from pyg_tnsf.serving.forgetting import with_nodes
+from pyg_tnsf.serving.edge_types import count_targets, num_trained_types
+from pyg_tnsf.serving.forgetting import renumbered
 from pyg_tnsf.serving.live import LiveStream
 from pyg_tnsf.serving.record import Record
 from pyg_tnsf.training.loop import train_to_end
@@ -88,31 +89,35 @@ def update(
         if not has_weights:
             raise ValueError("older does not apply: this model has nothing to train")
     first_new, first_held_out = record.learned.first_new(t), record.learned.first_held_out(t)
+    profile = stream.log.profile
+    num_new, num_held_out = (
+        count_targets(record.ledger, profile, i) for i in (first_new, first_held_out)
+    )
     if older is None:
-        older = max(len(t) - first_new, _FEWEST_OLDER_BATCHES * settings.batch_size)
+        older = max(num_new, _FEWEST_OLDER_BATCHES * settings.batch_size)
     figures: dict[str, Any] = {
         "test": None,
         "baselines": None,
         "baselines_split": None,
         "visibility": settings.visibility,
-        "events": {"new": len(t) - first_new, "older": 0, "test": len(t) - first_held_out},
+        "events": {"new": num_new, "older": 0, "test": num_held_out},
         "loss": [],
         "seconds": 0.0,
         "config": {"model": config["model"]}
         | {name: value for name, value in settings.describe().items() if name in _SETTINGS},
     }
-    if first_new == len(t):
+    if not num_new:
         return figures, None
 
-    record = _in_order_of_keys(record)
-    stream = stream.fork(log := Log.of(record.ledger, stream.log.profile))
+    record = _in_order_of_keys(record, num_trained_types(profile))
+    stream = stream.fork(log := Log.of(record.ledger, profile))
     size, trained = log.entries_per_event, record.trained
     check_batch_size(settings, stream.model, stream.needs, len(log))
     with own_random_streams(stream.device):
         # Each update draws afresh, and the same one draws the same.
         seed = int(np.random.default_rng([settings.seed, len(t)]).integers(2**62))
         seed_streams(seed, stream.device)
-        if first_held_out < len(t):
+        if num_held_out:
             split = Split("test", first_held_out * size, len(log))
             measures = settings.visibility, settings.rank_queries, settings.rank_candidates
             figures |= evaluate(stream, [split], trained, *measures)
@@ -131,11 +136,11 @@ def update(
     return figures, Update(record, live)
 
 
-def _in_order_of_keys(record: Record) -> Record:
+def _in_order_of_keys(record: Record, fixed_types: int) -> Record:
     """Negatives are drawn by index, so the order in which nodes arrived must not show in it."""
     keys, fixed = record.ledger.keys, record.num_fixed
     order = np.r_[:fixed, fixed + np.argsort(keys[fixed:], kind="stable")]
-    return with_nodes(record, order)
+    return renumbered(record, order, fixed_types)
 
 
 def _train(
@@ -156,7 +161,10 @@ def _ready(record: Record, stream: Stream) -> LiveStream:
     """With its memory built by the new weights, and known to answer."""
     live, log = LiveStream(record.ledger, stream.on(stream.log)), stream.log
     live.settle()
-    score = live.score(log.src[-1:], log.dst[-1:, None], log.t[-1:], log.src[:0])
+    last = slice(-1, None)
+    score = live.score(
+        log.src[last], log.dst[last, None], log.t[last], log.edge_type[last], log.src[:0]
+    )
     if not np.isfinite(score).all():
         raise FloatingPointError("the new weights give scores that are not finite; try a lower lr")
     return live

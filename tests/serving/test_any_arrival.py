@@ -13,28 +13,34 @@ import pyg_tnsf
 from pyg_tnsf import Predictor, fit, read_events
 from pyg_tnsf.models.registry import MODELS
 
-pytestmark = pytest.mark.filterwarnings("ignore:none of the ids")
+pytestmark = pytest.mark.filterwarnings("ignore:none of the ids", "ignore:.* is a new type")
 PACKAGE = str(Path(pyg_tnsf.__file__).parent)
-COLUMNS = ["src", "dst", "t", "price"]
+COLUMNS = ["src", "dst", "t", "price", "edge_type"]
 IDS = [f"n{i}" for i in range(16)]
+TYPES = ["view", "buy", "share", "refund"]  # Training sees only the first two.
 
 
-def some_events(rng, count, times, nodes=IDS):
+def some_events(rng, count, times, nodes=IDS, types=()):
     src, dst = rng.choice(nodes, (2, count)).tolist()
     t, price = (
         rng.integers(*times, count).tolist(),
         rng.integers(1, 3, count).astype(float).tolist(),
     )
-    return list(zip(src, dst, t, price, strict=True))
+    kinds = [rng.choice(types, count).tolist()] if types else []
+    return list(zip(src, dst, t, price, *kinds, strict=True))
 
 
 def frame(events):
-    return pd.DataFrame(list(events), columns=COLUMNS)
+    return pd.DataFrame(events, columns=COLUMNS[: len(events[0]) if events else 4])
+
+
+def columns(events):
+    table = frame(events)
+    return table.src, table.dst, table.t, table[["price"]], table.get("edge_type")
 
 
 def give(predictor, events, **rules):
-    table = frame(events)
-    return predictor.observe(table.src, table.dst, table.t, table[["price"]], **rules)
+    return predictor.observe(*columns(events), **rules)
 
 
 def interrupted(action, lines):
@@ -64,14 +70,22 @@ def interrupted(action, lines):
 class Life:
     """A predictor, beside a plain list of the events that it should hold."""
 
-    def __init__(self, model, undirected, seed, path):
+    def __init__(self, model, undirected, seed, path, types=(), **settings):
         self.rng, self.path, self.undirected = np.random.default_rng(seed), path, undirected
-        self.events, self.erased = some_events(self.rng, 120, (100, 160), IDS[:10]), set()
-        log = read_events(
-            frame(self.events), features=["price"], bipartite=False, undirected=undirected
-        )
-        self.predictor = fit(log, model, epochs=1, batch_size=8, rank_queries=0, progress=False)
+        self.events = some_events(self.rng, 120, (100, 160), IDS[:10], types[:2])
+        self.types, self.erased = types, set()
+        reading = {"undirected": undirected, "edge_type": "edge_type" if types else None}
+        log = read_events(frame(self.events), features=["price"], bipartite=False, **reading)
+        settings |= {"epochs": 1, "batch_size": 8, "rank_queries": 0, "progress": False}
+        self.predictor = fit(log, model, **settings)
         self.fitted = copy.deepcopy(self.predictor)
+
+    def draw(self, count, times):
+        return some_events(self.rng, count, times, types=self.types)
+
+    def some_types(self, count):
+        held = sorted({*TYPES[:2], *(event[-1] for event in self.events)}) if self.types else None
+        return held and self.rng.choice(held, count)
 
     @property
     def last(self):
@@ -84,7 +98,8 @@ class Life:
         """Does the action, which a third of the time is interrupted somewhere."""
         lines = int(np.exp(self.rng.uniform(1, 7))) if self.rng.random() < 1 / 3 else 10**9
         stopped = interrupted(action, lines) if lines < 10**9 else action() and False
-        held = self.kinds(self.predictor.events().itertuples(index=False))
+        table = self.predictor.events()[COLUMNS[: 5 if self.types else 4]]
+        held = self.kinds(table.itertuples(index=False))
         if held == self.kinds(outcome):
             self.events = outcome
         else:
@@ -94,16 +109,16 @@ class Life:
 
     def observe(self):
         back, count = self.rng.choice([0, 0, 3, 12, 200]), self.rng.choice([1, 2, 7, 30])
-        new = some_events(self.rng, count, (self.last - back, self.last + 4))
+        new = self.draw(count, (self.last - back, self.last + 4))
         self.attempt(lambda: give(self.predictor, new, late="insert"), self.events + new)
 
     def observe_or_drop(self):
-        new = some_events(self.rng, 6, (self.last - 3, self.last + 3))
+        new = self.draw(6, (self.last - 3, self.last + 3))
         kept = [event for event in new if event[2] >= self.last or not self.events]
         self.attempt(lambda: give(self.predictor, new, late="drop"), self.events + kept)
 
     def resend(self):
-        sent = self.events[-12:] + some_events(self.rng, 2, (self.last - 1, self.last + 2))
+        sent = self.events[-12:] + self.draw(2, (self.last - 1, self.last + 2))
         new = list((self.kinds(sent) - self.kinds(self.events)).elements())
         rules = {"late": "insert", "repeats": "skip"}
         self.attempt(lambda: give(self.predictor, sent[::-1], **rules), self.events + new)
@@ -125,13 +140,17 @@ class Life:
             kept, rule = [event for event in self.events if event[2] >= time], {"before": time}
         self.attempt(lambda: self.predictor.forget(**rule), kept)
 
+    def forget_type(self):
+        kind, time = str(self.rng.choice(TYPES)), self.last + int(self.rng.choice([9, -10]))
+        kept = [event for event in self.events if event[-1] != kind or event[2] >= time]
+        self.attempt(lambda: self.predictor.forget(before=time, edge_type=kind), kept)
+
     def ask(self):
-        t = self.last + self.rng.choice([1, 0, -2, -30])
-        self.attempt(lambda: len(self.predictor.top_k(IDS[:3], t)), self.events)
+        t, types = self.last + self.rng.choice([1, 0, -2, -30]), self.some_types(3)
+        self.attempt(lambda: len(self.predictor.top_k(IDS[:3], t, edge_type=types)), self.events)
 
     def try_events(self):
-        table = frame(some_events(self.rng, 5, (self.last - 2, self.last + 5)))
-        events = table.src, table.dst, table.t, table[["price"]]
+        events = columns(self.draw(5, (self.last - 2, self.last + 5)))
         self.attempt(lambda: len(self.predictor.score_events(*events, rivals=2)), self.events)
 
     def save_and_load(self):
@@ -147,38 +166,54 @@ class Life:
         t = self.last + self.rng.choice([5, 0, -1, -20] if self.rng.random() < 0.3 else [5, 0], 40)
         if self.rng.random() < 0.4:  # Then the latest changes may still be waiting.
             t = np.minimum(t, self.last - self.rng.choice([0, 3]))
-        found, expected = (p.score(src, dst, t) for p in (self.predictor, given_once))
+        both, types = (self.predictor, given_once), self.some_types(40)
+        found, expected = (p.score(src, dst, t, types) for p in both)
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
-        found, expected = (p.top_k(IDS[:2], k=99) for p in (self.predictor, given_once))
+        asked = {"edge_type": self.some_types(2), "new_only": bool(self.types)}
+        found, expected = (p.top_k(IDS[:2], k=99, **asked) for p in both)
         assert sorted(found.dst) == sorted(expected.dst)
         if not list(self.predictor.model.parameters()):  # A rule's many ties are exact.
             assert found.equals(expected)
+            assert self.predictor.similar().equals(given_once.similar())
+        assert sorted(self.predictor.schema.types.names) == sorted(given_once.schema.types.names)
 
 
-@pytest.mark.parametrize(("undirected", "seed"), [(False, 0), (True, 1)])
-@pytest.mark.parametrize("name", MODELS)
+TYPED = {"types": TYPES}
+LIVES = [
+    *((name, undirected, {}) for name in MODELS for undirected in (False, True)),
+    *((name, False, TYPED) for name in ("echo", "tetgn", "tpnet", "cooccurrence")),
+    *((name, False, TYPED | {"both_directions": True}) for name in ("echo", "tgn", "recency")),
+    ("tgat", True, TYPED),
+]
+
+
+@pytest.mark.parametrize(("name", "undirected", "options"), LIVES)
 def test_scores_equal_those_of_the_surviving_events_given_once_in_order(
-    name, undirected, seed, small_model, tmp_path, monkeypatch
+    name, undirected, options, small_model, tmp_path, monkeypatch
 ):
     # Small enough that short logs meet every way of going back.
     monkeypatch.setattr("pyg_tnsf.serving.live.REACH", 24)
     monkeypatch.setattr("pyg_tnsf.history.tracker.BLOCK", 8)
     monkeypatch.setattr("pyg_tnsf.history.journal._MERGED", 2)
-    life = Life(small_model(name), undirected, [seed, list(MODELS).index(name)], tmp_path / "model")
+    seed = [int(undirected), list(MODELS).index(name)]
+    life = Life(small_model(name), undirected, seed, tmp_path / "model", **options)
     frequent = [life.observe, life.observe, life.ask, life.ask, life.resend, life.try_events]
     rare = [life.observe_or_drop, life.forget_node, life.forget_times, life.save_and_load]
+    rare += [life.forget_type] if life.types else []
     for step in range(1, 49):
         life.rng.choice(2 * frequent + rare)()
         if step % 4 == 0:
             life.check()
 
 
-@pytest.mark.parametrize("name", ["echo", "tetgn"])
-def test_an_interrupt_at_any_line_leaves_all_or_nothing(name, small_model, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("name", "types"), [("echo", TYPES), ("tetgn", ())])
+def test_an_interrupt_at_any_line_leaves_all_or_nothing(
+    name, types, small_model, tmp_path, monkeypatch
+):
     monkeypatch.setattr("pyg_tnsf.serving.live.REACH", 8)
-    life = Life(small_model(name), False, 0, tmp_path / "model")
-    new, predictor = some_events(life.rng, 20, (life.last - 2, life.last + 4)), life.predictor
-    pairs = np.repeat(IDS, 3), IDS * 3, life.last + 9
+    life = Life(small_model(name), False, 0, tmp_path / "model", types)
+    new, predictor = life.draw(20, (life.last - 2, life.last + 4)), life.predictor
+    pairs = np.repeat(IDS, 3), IDS * 3, life.last + 9, life.some_types(1)
     before, nodes = predictor.score(*pairs), predictor.schema.to_dict()
     lines = 0
     while interrupted(lambda: give(predictor, new, late="insert"), lines := lines + 7):

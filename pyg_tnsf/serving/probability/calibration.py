@@ -1,5 +1,6 @@
 """Fits a head on one period of a log, and measures it on a later one. It changes nothing given."""
 
+import dataclasses
 import math
 from itertools import pairwise
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pyg_tnsf.data.horizon import describe_horizon
+from pyg_tnsf.data.nodes import Id
 from pyg_tnsf.engine.scorer import Scorer
 from pyg_tnsf.engine.stream import Stream
 from pyg_tnsf.history.log import Log
@@ -41,15 +43,23 @@ class _TooLittleError(ValueError):
 
 @torch_defaults()
 def calibrate(
-    record: Record, stream: Stream, within: float, test_from: Any = None
+    record: Record,
+    stream: Stream,
+    within: float,
+    test_from: Any = None,
+    edge_type: Id | None = None,
 ) -> tuple[Head, dict[str, Any]]:
     """`within` and `test_from` are in the log's ticks. `stream` is on the record's events."""
     log, schema = stream.log, record.schema
     horizon = within / log.profile.unit
     start, cut = _periods(record, log, within, test_from)
+    entry_type = log.entry_type(0 if edge_type is None else schema.types.encode(edge_type)[0])
+    outcomes = log.select(np.flatnonzero(log.edge_type == entry_type)) if log.typed else log
+    if not len(outcomes):
+        raise _TooLittleError(f"there is no event of the type {edge_type!r} to learn from")
     rates, population = _rates(log, horizon, cut), Population(log, schema.nodes.bipartite)
     # By what the head may learn from alone, so that later events change nothing in it.
-    count = int(log.visible(cut) - log.visible(start))
+    count = int(outcomes.visible(cut) - outcomes.visible(start))
     budget = np.clip(min(_SAMPLES_PER_EVENT * count, stream.model.ranking_budget // 8), *_SAMPLES)
     size = int(np.clip(_SAMPLES_PER_EVENT * count * horizon / (cut - start), *_PAIRS_PER_TIME))
     size = max(min(size, int(budget) // 256), _PAIRS_PER_TIME[0])
@@ -58,11 +68,20 @@ def calibrate(
         rng, parts = np.random.default_rng(0), pairwise(np.linspace(first, last, _PARTS + 1))
         times, weights = [], []
         for part, share in zip(parts, shares, strict=True):
-            drawn, weight = draw_times(log, *part, horizon, round(share * budget / size), rng)
+            count = round(share * budget / size)
+            drawn, weight = draw_times(outcomes, *part, horizon, count, rng)
             times.append(drawn)
             weights.append(share * weight)
         return draw_pairs(
-            log, population, rates, horizon, np.hstack(times), np.hstack(weights), size, rng
+            log,
+            population,
+            rates,
+            horizon,
+            np.hstack(times),
+            np.hstack(weights),
+            size,
+            rng,
+            outcomes,
         )
 
     def written(clock: float) -> Any:
@@ -73,13 +92,15 @@ def calibrate(
     _check_outcomes(earlier, horizon)
     scorer = Scorer(stream.fork())
     keys = log.keys(earlier.src) ^ log.keys(earlier.dst)
-    head = fit_head(earlier, _scores(scorer, earlier), keys, rates, within)
+    head = fit_head(earlier, _scores(scorer, earlier, entry_type), keys, rates, within)
+    head = dataclasses.replace(head, edge_type=edge_type)
     later = sample(cut, log.t[-1] - horizon, _EVEN, budget * 3 // 4)
-    log_odds = head.log_odds(_scores(scorer, later), later.rates, log.undirected)
+    log_odds = head.log_odds(_scores(scorer, later, entry_type), later.rates, log.undirected)
     starts = np.linspace(cut, log.t[-1] - horizon, _PARTS, endpoint=False)
     held_out = record.learned.first_held_out(record.ledger.t) * log.entries_per_event
     return head, {
         "within": describe_horizon(within, schema.clock.datetimes),
+        **({} if edge_type is None else {"edge_type": edge_type}),
         "learned_from": written(start),
         "test_from": written(cut) if test_from is None else schema.plain_time(test_from),
         "test_to": schema.plain_time(record.ledger.t[-1]),
@@ -93,7 +114,7 @@ def calibrate(
 def recalibrate(record: Record, stream: Stream, head: Head) -> tuple[Head, dict[str, Any]]:
     """For new weights, whose scores the old head would misread."""
     try:
-        return calibrate(record, stream, head.within)
+        return calibrate(record, stream, head.within, edge_type=head.edge_type)
     except _TooLittleError as error:
         raise ValueError(
             f"nothing was updated, because new weights need calibrating anew, and {error}"
@@ -153,9 +174,10 @@ def _check_outcomes(samples: Samples, horizon: float) -> None:
         )
 
 
-def _scores(scorer: Scorer, samples: Samples) -> np.ndarray:
+def _scores(scorer: Scorer, samples: Samples, entry_type: np.ndarray) -> np.ndarray:
     visible = scorer.log.visible(samples.t)
-    queries = Queries(samples.src[:, None], samples.dst[:, None], samples.t, visible)
+    types = np.full_like(visible, entry_type) if scorer.log.typed else None
+    queries = Queries(samples.src[:, None], samples.dst[:, None], samples.t, visible, types)
     if not np.isfinite(scores := scorer.score(queries)[:, 0]).all():
         raise FloatingPointError("the model gives scores that are not finite")
     return scores

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from pyg_tnsf.data.nodes import Id
 from pyg_tnsf.history.rates import TALLIES, RateStatistics
 from pyg_tnsf.serving.live import LiveStream
 
@@ -27,6 +28,7 @@ class Head:
         bounds: The least and the greatest of each input. Past them nothing was learned.
         layers: Each layer's weights, with its biases as the last row.
         direct: The weights from the inputs straight to the log-odds.
+        edge_type: The name of the type of event whose chance it gives, if the log has types.
     """
 
     within: float
@@ -36,16 +38,26 @@ class Head:
     bounds: np.ndarray
     layers: list[np.ndarray]
     direct: np.ndarray
+    edge_type: Id | None = None
 
     def ask(
-        self, live: LiveStream, src: np.ndarray, dst: np.ndarray, t: np.ndarray, keys: np.ndarray
+        self,
+        live: LiveStream,
+        src: np.ndarray,
+        dst: np.ndarray,
+        t: np.ndarray,
+        types: np.ndarray,
+        keys: np.ndarray,
     ) -> np.ndarray:
         """Each pair's probability. `keys` are those of the new nodes."""
         found, order = np.empty(len(t)), np.argsort(t, kind="stable")
         for start in range(0, len(t), _PAIRS_AT_ONCE):
             rows = order[start : start + _PAIRS_AT_ONCE]
             asked = src[rows], dst[rows, None], t[rows]
-            score, rates = live.score(*asked, keys), live.statistics(self.rates, *asked)
+            score, rates = (
+                live.score(*asked, types[rows], keys),
+                live.statistics(self.rates, *asked),
+            )
             found[rows] = sigmoid(self.log_odds(score[:, 0], rates[:, 0], live.log.undirected))
         return found
 
@@ -65,6 +77,7 @@ class Head:
         packed = {name: torch.from_numpy(getattr(self, name)) for name in _ARRAYS}
         return packed | {
             "within": self.within,
+            "edge_type": self.edge_type,
             "scales": list(self.rates.scales),
             "window": self.rates.window,
             "statistics": self.statistics,
@@ -81,7 +94,8 @@ class Head:
             )
         arrays = {name: saved[name].numpy() for name in _ARRAYS}
         layers = [layer.numpy() for layer in saved["layers"]]
-        return cls(saved["within"], rates, saved["statistics"], layers=layers, **arrays)
+        within, statistics, edge_type = saved["within"], saved["statistics"], saved.get("edge_type")
+        return cls(within, rates, statistics, layers=layers, edge_type=edge_type, **arrays)
 
     @cached_property
     def _columns(self) -> np.ndarray:

@@ -79,6 +79,7 @@ def draw_pairs(
     time_weights: np.ndarray,
     size: int,
     rng: np.random.Generator,
+    outcomes: Log | None = None,
 ) -> Samples:
     """About `size` pairs at each of `times`, which ascend and have an event before them.
 
@@ -86,8 +87,12 @@ def draw_pairs(
     of the horizon, from recent pairs, those reversed, from recent sources joined to recent
     destinations, and uniformly. A pair's weight is one over the number of times that all of these
     together are expected to draw it.
+
+    Args:
+        outcomes: The events that count as links, if not all of the log's do.
     """
-    visible, end = log.visible(times)[:, None], log.visible(times + horizon)[:, None]
+    visible, outcomes = log.visible(times)[:, None], log if outcomes is None else outcomes
+    start, end = outcomes.visible(times)[:, None], outcomes.visible(times + horizon)[:, None]
     few = max(size // (8 * len(statistics.scales)), 1)
     many = few * len(statistics.scales)
 
@@ -98,8 +103,8 @@ def draw_pairs(
         return _spread(rng, len(times), count)
 
     # Where the horizon is empty this gives a stand-in, which is left out below.
-    coming = np.minimum(visible + (spread(2 * many) * (end - visible)).astype(int), len(log) - 1)
-    src, dst = [log.src[coming]], [log.dst[coming]]
+    coming = np.minimum(start + (spread(2 * many) * (end - start)).astype(int), len(outcomes) - 1)
+    src, dst = [outcomes.src[coming]], [outcomes.dst[coming]]
     sizes = population.counts(visible)
     for drawn, side, count in zip((src, dst), population.sides, sizes, strict=True):
         drawn.append(side[(uniform(many) * count).astype(int)])
@@ -113,8 +118,8 @@ def draw_pairs(
     u, v = np.hstack(src), np.hstack(dst)
 
     inputs = Lookup(log, Needs(statistics=statistics))
-    links = _count_events(log, u, v, visible, end)
-    expected = 2 * many * links / np.maximum(end - visible, 1) + many / (sizes[0] * sizes[1])
+    links = _count_events(outcomes, u, v, start, end)
+    expected = 2 * many * links / np.maximum(end - start, 1) + many / (sizes[0] * sizes[1])
     rates = np.empty((*u.shape, statistics.width), np.float32)
     tallies = [statistics.columns(t) for t in ("pair", "reverse", "src.sent", "dst.received")]
     for row in range(len(times)):
@@ -126,7 +131,7 @@ def draw_pairs(
         expected[row] += (2 * few * pair + reversals * reverse + 3 * few * one * other).sum(axis=1)
 
     kept = population.has(u, v, visible)
-    kept[:, : 2 * many] &= end > visible
+    kept[:, : 2 * many] &= end > start
     # On an undirected log, the two orders of a pair are one question.
     weight = np.where(log.undirected & (u != v), 0.5, 1) * time_weights[:, None] / expected
     t = np.broadcast_to(times[:, None], u.shape)
