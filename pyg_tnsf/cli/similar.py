@@ -25,7 +25,7 @@ def similar(
 
         ids, of_sources = request.ids, request.side == "src"
         asked = predictor.sources(at) if of_sources and ids is None else ids
-        question = request.choice(predictor) | {request.side: asked}
+        question: Any = request.choice(predictor) | {request.side: asked}
         answer = predictor.similar(t=at, edge_type=types or None, **question)
         named = [*(ids or ()), *(request.candidates or ())]
         warn_of_unseen(predictor, *((named, []) if of_sources else ([], named)), "like no other")

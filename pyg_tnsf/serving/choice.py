@@ -75,13 +75,14 @@ def read_exclusions(
 def _look_up(record: Record, ids: Any, end: int, ends: Ends) -> np.ndarray:
     """Node indices, with -1 for an id that neither the log nor the question has."""
     own, known = record.asked_ends(*(([], ids) if end else (ids, []))), len(record.schema.nodes)
-    index, numbers = own[end], {node: known + i for i, node in enumerate(ends.fresh)}
+    index = own.dst if end else own.src
+    numbers = {node: known + i for i, node in enumerate(ends.fresh)}
     fresh = np.array([numbers.get(node, -1) for node in own.fresh], np.int64)
     index[index >= known] = fresh[index[index >= known] - known]
     return index
 
 
-def _ids_and_pairs(exclude: Any, schema: Schema) -> tuple[Any, Any, Any]:
+def _ids_and_pairs(exclude: Any, schema: Schema) -> tuple[Any, ...]:
     """The single ids, and the two columns of the pairs."""
     if isinstance(exclude, torch_geometric.data.TemporalData):
         return [], exclude.src, exclude.dst

@@ -201,14 +201,15 @@ class Questions(Holder):
         """The nodes that get lists, their times, what the lists may have, and the new nodes."""
         check_count("k", k := plain(k), least=1)
         record, sides = self._record, (end_of(side), end_of(listed))
-        ids = [[] if given is None else given for given in (asked, candidates)]
+        own: Any = [] if asked is None else asked
+        others: Any = [] if candidates is None else candidates
         if side == listed:
-            first, second = (listed_ids(given).tolist() for given in ids)
-            both, ends = self._nodes(first + second, side)
-            node, pool = both[: len(first)], both[len(first) :]
+            own, others = listed_ids(own).tolist(), listed_ids(others).tolist()
+            both, ends = self._nodes(own + others, side)
+            node, pool = both[: len(own)], both[len(own) :]
         else:
-            ends = record.asked_ends(*(ids[end] for end in sides))
-            node, pool = (ends[end] for end in sides)
+            ends = record.asked_ends(*((own, others) if side == "src" else (others, own)))
+            node, pool = getattr(ends, side), getattr(ends, listed)
         if asked is None:
             t = self._one_clock(t, f"a question with no {side}")
             node = self._known(side, t)
@@ -216,8 +217,8 @@ class Questions(Holder):
             t = self._clock(t)
         node, t = same_length(**{side: node, "t": t})
         excluded = read_exclusions(record, exclude, ends, *sides)
-        pool = None if candidates is None else pd.unique(pool)
-        return node, t, Choice(int(k), pool, excluded, ends.fresh_keys), ends.fresh
+        distinct = None if candidates is None else pd.unique(pool)
+        return node, t, Choice(int(k), distinct, excluded, ends.fresh_keys), ends.fresh
 
     def _list_table(
         self, columns: pd.Index, asked: np.ndarray, lists: ranking.Lists, fresh: list[Node]

@@ -69,7 +69,8 @@ def top_k(
     everyone, known = catalogue.destinations(len(live.log)), catalogue.count(asked.visible)
     limit = EXACT_LIMIT if choice.exact is None else len(everyone) if choice.exact else 0
     check_size(len(src), min(choice.k, len(everyone)))
-    parts, size = [], shortlist_size(min(choice.k, len(everyone)))
+    parts: list[Lists] = []
+    size = shortlist_size(min(choice.k, len(everyone)))
     while True:
         few = known.searchsorted(limit, "right")
         if few:

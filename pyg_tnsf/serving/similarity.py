@@ -32,7 +32,7 @@ def similar(
     if choice.candidates is not None:
         offered = np.isin(np.arange(len(degree)), choice.candidates)
     offered[excluded.nodes[excluded.nodes < len(degree)]] = False
-    check_size(len(node), min(choice.k, np.count_nonzero(degree[offered])))
+    check_size(len(node), min(choice.k, int(np.count_nonzero(degree[offered]))))
 
     steps = partners[asked.node] @ np.diff(holders.indptr).astype(np.int64)
     parts, counts = [], [np.empty(0, np.int64)]
