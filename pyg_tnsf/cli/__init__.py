@@ -11,6 +11,7 @@ from pyg_tnsf.cli.calibrate import calibrate
 from pyg_tnsf.cli.classify import classify
 from pyg_tnsf.cli.evaluate import evaluate
 from pyg_tnsf.cli.events import events
+from pyg_tnsf.cli.explain import explain
 from pyg_tnsf.cli.forget import forget
 from pyg_tnsf.cli.ids import ids
 from pyg_tnsf.cli.inspect import inspect
@@ -33,6 +34,7 @@ for _command in (
     inspect,
     train,
     predict,
+    explain,
     similar,
     score,
     observe,

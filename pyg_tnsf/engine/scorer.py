@@ -9,7 +9,7 @@ from pyg_tnsf.engine.lookup import Lookup, chunk_size
 from pyg_tnsf.engine.stream import Stream
 from pyg_tnsf.history.queries import Queries
 from pyg_tnsf.history.tracker import Tracker, TrackerSpec
-from pyg_tnsf.loader.inputs import Needs
+from pyg_tnsf.loader.inputs import Inputs, Needs
 
 
 class Scorer:
@@ -74,6 +74,16 @@ class Scorer:
                 asked = piece._replace(dst=piece.dst[:, columns])
                 scores[rows, columns] = self.score_piece(asked, fresh_keys)[0]
         return scores
+
+    def inputs(self, queries: Queries, fresh_keys: np.ndarray | None = None) -> Inputs:
+        """What the first model reads for one piece. On an undirected log, each pair both ways."""
+        asked = queries.both_ways() if self.log.undirected else queries
+        return self.lookups[self.streams[0].needs](asked, fresh_keys)
+
+    @torch.no_grad()
+    def score_inputs(self, inputs: Inputs) -> np.ndarray:
+        """The first model's scores of inputs that the caller may have edited."""
+        return self.streams[0].score(inputs).numpy(force=True)
 
     def statistics(self, spec: TrackerSpec, queries: Queries) -> np.ndarray:
         """Pair statistics that no model reads. The latest kind asked for goes on following."""

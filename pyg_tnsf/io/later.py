@@ -23,6 +23,7 @@ from pyg_tnsf.io.type_column import read_types, type_position
 Times: TypeAlias = np.ndarray | pd.DatetimeIndex
 # Sources, destinations, times and features, and then types if the log has them.
 Events: TypeAlias = tuple[Any, ...]
+_ANSWERS = ("rank", "score", "probability")  # the other columns of a predictor's own lists
 _NO_TYPES = "the log has types of event, and these events have none"
 
 
@@ -145,7 +146,7 @@ def _pair_columns(table: Table, origin: Origin, typed: bool, ends_only: bool) ->
     named = [i for i in time if i in table.called({*TIMES, "at", plain_name(origin.time)})]
     if len(time := [i for i in named if i not in src + dst]) == 1:
         return src + dst + time
-    if len(table.names) > 2 + typed:
+    if len(table.names) > 2 + typed + len(table.called(_ANSWERS)):
         table.warn(f"no column of the pairs is read as a time; {table.describe()}")
     return src + dst
 

@@ -1,6 +1,6 @@
 """What is derived from a ledger to answer questions quickly. All of it can be rebuilt."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from pyg_tnsf.history.catalogue import Catalogue
 from pyg_tnsf.history.ledger import Ledger
 from pyg_tnsf.history.queries import Queries
 from pyg_tnsf.history.tracker import TrackerSpec
+from pyg_tnsf.loader.inputs import Inputs
 
 #: The latest so many events, and the rest of their timestamps, can change at a cost that does not
 #: grow with the log. Before them, a change replays the log.
@@ -86,6 +87,19 @@ class LiveStream:
                 queries = queries._replace(edge_type=edge_type[rows])
             scores[rows] = scorer.score(queries, fresh_keys)
         return scores
+
+    def inputs(
+        self,
+        src: np.ndarray,
+        dst: np.ndarray,
+        t: np.ndarray,
+        edge_type: np.ndarray,
+        fresh_keys: np.ndarray,
+    ) -> tuple[Callable[[Inputs], np.ndarray], Inputs]:
+        """The model as a function, and what it would be given for one row of `score`."""
+        ((scorer, _, queries),) = self._dealt(src, dst, t)
+        queries = queries._replace(edge_type=edge_type if self.log.typed else None)
+        return scorer.score_inputs, scorer.inputs(queries, fresh_keys)
 
     def statistics(
         self, spec: TrackerSpec, src: np.ndarray, dst: np.ndarray, t: np.ndarray

@@ -9,6 +9,8 @@ from pyg_tnsf.data.nodes import Node
 from pyg_tnsf.serving import ranking
 from pyg_tnsf.serving.choice import Choice, read_exclusions
 from pyg_tnsf.serving.edge_types import predicted_types
+from pyg_tnsf.serving.explanation.groups import groups_of
+from pyg_tnsf.serving.explanation.reasons import explain
 from pyg_tnsf.serving.holder import Holder, Side, end_of, exclusive
 from pyg_tnsf.serving.incoming import listed_ids, same_length
 from pyg_tnsf.serving.live import LiveStream, Types
@@ -54,6 +56,19 @@ class Questions(Holder):
                 "another, calibrate again with that edge_type (--type)"
             )
         return self._ask(lambda live: head.ask(live, src, dst, t, types, ends.fresh_keys))
+
+    @exclusive
+    def explain(
+        self, src: Any, dst: Any = None, t: Any = None, edge_type: Any = None
+    ) -> pd.DataFrame:
+        """The reasons for each link's score, for Echo and the rules. The arguments are `score`'s.
+
+        Each row is one `reason`, with its `contribution`, a `sentence`, and as `evidence` a list of
+        events before `t`. A link's contributions are Shapley values, and add up to its `score` less
+        its `baseline`: what the source would give a typical destination to which it has no tie.
+        """
+        groups, pairs = groups_of(self._stream), self._pairs(src, dst, t, edge_type)
+        return self._ask(lambda live: explain(live, self._record.schema, groups, pairs), pairs.t)
 
     @exclusive
     def top_k(

@@ -1,4 +1,5 @@
 import io
+import json
 from pathlib import Path
 
 import numpy as np
@@ -100,6 +101,19 @@ def test_similar_nodes_and_known_ids(cli, trained, predictor):
     assert known.get_group("dst").tolist() == predictor.destinations(middle).tolist()
     assert csv("ids", "--side", "dst").count("\n") == 1 + len(predictor.destinations())
     cli("ids", trained, "--side", "item", error="src or dst")
+
+
+def test_explain(cli, trained, predict, predictor):
+    predict("--source u0 --k 2 --out top.csv")
+    top, result = table(Path("top.csv").read_text()), cli("explain", trained, "--pairs", "top.csv")
+    expected = predictor.explain(top.src, top.dst)
+    assert table(result.stdout).sentence.tolist() == expected.sentence.tolist()
+    assert list(map(json.loads, table(result.stdout).evidence)) == expected.evidence.tolist()
+    assert not result.stderr
+    named = "--source", "u0", "--destination", top.dst[0], "--destination", top.dst[1]
+    assert cli("explain", trained, *named).stdout == result.stdout
+    for options in ((), named[:2], (*named, "--pairs", "top.csv")):
+        cli("explain", trained, *options, error="give --source with --destination, or --pairs")
 
 
 def test_pairs(predict, predictor):
