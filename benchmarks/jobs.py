@@ -15,7 +15,7 @@ from turns import Options, Report, Rows, alone, seconds, take_turns
 from pyg_tnsf import fit
 from pyg_tnsf.data.generate import generate_events
 from pyg_tnsf.evaluation.evaluator import Evaluator
-from pyg_tnsf.evaluation.ranking import RankingPlan
+from pyg_tnsf.evaluation.pool import RankingPlan
 
 # A child starts with its parent's peak memory on record, so a small process launches the command.
 _LAUNCH = """

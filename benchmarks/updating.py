@@ -24,7 +24,8 @@ import torch
 from pyg_tnsf import Predictor, fit, read_events
 from pyg_tnsf.data.generate import generate_events
 from pyg_tnsf.evaluation.evaluator import answer
-from pyg_tnsf.evaluation.ranking import RankingPlan, RankingTask
+from pyg_tnsf.evaluation.pool import RankingPlan
+from pyg_tnsf.evaluation.ranking import RankingTask
 from pyg_tnsf.evaluation.task import Split
 from pyg_tnsf.utils.distributed import ALONE
 
@@ -71,9 +72,9 @@ class Streamed:
         # Each arm numbers its nodes in its own way, so the sample goes by their ids' hashes.
         ranked, known = task.parts[split], np.unique(stream.log.dst)
         sample = stream.log.keys(known).argsort()[: self.source.candidates]
-        ranked.candidates = np.sort(known[sample])
+        ranked.pool.candidates = np.sort(known[sample])
         answer([task], {"model": stream}, ALONE)
-        return 1 / (1 + ranked.ahead["model"])
+        return 1 / ranked.ranks("model")
 
 
 def measure(name: str, options: argparse.Namespace) -> dict[str, str]:

@@ -9,7 +9,8 @@ from logs import prepared
 
 from pyg_tnsf import Predictor, TemporalData
 from pyg_tnsf.evaluation.evaluator import answer
-from pyg_tnsf.evaluation.ranking import RankingPlan, RankingTask
+from pyg_tnsf.evaluation.pool import RankingPlan
+from pyg_tnsf.evaluation.ranking import RankingTask
 from pyg_tnsf.evaluation.task import Split
 from pyg_tnsf.history.log import Log
 from pyg_tnsf.utils.distributed import ALONE
@@ -79,14 +80,14 @@ class Contest:
             if not np.isfinite(every).all():
                 raise FloatingPointError("a peer gave a score that is not finite")
             task.record("peer", note, np.take_along_axis(every, items, axis=1))
-        return 1 + task.parts[split].ahead["peer"]
+        return task.parts[split].ranks("peer")
 
     def rank_predictor(self, split: Split, count: int, predictor: Predictor) -> np.ndarray:
         """The same for one of our models, which scores every destination too."""
         stream = predictor.replay()
         task = self._task(stream.log, split, count)
         answer([task], {"ours": stream}, ALONE)
-        return 1 + task.parts[split].ahead["ours"]
+        return task.parts[split].ranks("ours")
 
     def _task(self, log: Log, split: Split, count: int) -> RankingTask:
         return RankingTask(log, {split: RankingPlan(0, count, self.num_items)}, "event", None)

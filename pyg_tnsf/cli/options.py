@@ -81,7 +81,10 @@ RANKING = _group(
         "N|all",
         "Events to rank, or 0. By default a sample, if they are many.",
     ),
-    ("--rank-candidates", int, "N", "The most destinations to rank among."),
+    ("--rank-candidates", int, "N", "Rank among a random sample of N destinations."),
+    ("--rank-k", int, "K", "The length of the lists that NDCG and recall measure."),
+    ("--exact/--no-exact", bool, None, "Rank among all destinations, not as predict would."),
+    ("--horizon", str, "TIME", "Also measure lists that are used for this long, as in 7D."),
 )
 TRAINING = {
     **_group(

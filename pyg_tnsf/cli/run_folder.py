@@ -49,6 +49,7 @@ def claim(out: Path | None, name: str, resume: bool, overwrite: bool) -> Iterato
 
 def save_results(folder: Path, predictor: "Predictor") -> None:
     """Replaces no file until all three are written, and `metrics.json` last."""
+    from pyg_tnsf.report.lists import example_lists
     from pyg_tnsf.report.page import render_report
     from pyg_tnsf.utils.files import replacing
 
@@ -58,7 +59,8 @@ def save_results(folder: Path, predictor: "Predictor") -> None:
             tell("The run had finished, so only its figures and its report are written again.")
         else:
             predictor.save(stack.enter_context(replacing(folder / PREDICTOR)))
-        report.write_text(render_report(predictor.metrics), encoding="utf-8")
+        page = render_report(predictor.metrics, example_lists(predictor))
+        report.write_text(page, encoding="utf-8")
         write_json(metrics, predictor.metrics)
     if not predictor.metrics["curves"]:  # Nothing was trained, so this is the replaced run's.
         (folder / CHECKPOINT).unlink(missing_ok=True)

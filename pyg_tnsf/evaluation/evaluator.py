@@ -10,8 +10,10 @@ import torch
 
 from pyg_tnsf.engine.scorer import Scorer
 from pyg_tnsf.engine.stream import Stream
+from pyg_tnsf.evaluation.frozen import FrozenTask
 from pyg_tnsf.evaluation.pairs import PairTask
-from pyg_tnsf.evaluation.ranking import RankingPlan, RankingTask
+from pyg_tnsf.evaluation.pool import RankingPlan
+from pyg_tnsf.evaluation.ranking import RankingTask
 from pyg_tnsf.evaluation.task import Split, Task
 from pyg_tnsf.history.log import Log
 from pyg_tnsf.history.queries import Queries
@@ -33,6 +35,7 @@ class Evaluator:
     Args:
         plans: The splits, in stream order, each with how much of it to rank (None for nothing).
         trained: Per node, whether training saw it. Without it there are no inductive figures.
+        horizon: On the clock, how long frozen lists are used. Without it there are none.
     """
 
     def __init__(
@@ -41,6 +44,7 @@ class Evaluator:
         plans: dict[Split, RankingPlan | None],
         visibility: str = "event",
         trained: np.ndarray | None = None,
+        horizon: float | None = None,
     ) -> None:
         self.log, self.splits = log, list(plans)
         is_new = None
@@ -48,8 +52,12 @@ class Evaluator:
             trained = np.pad(trained, (0, max(log.num_nodes - len(trained), 0)))
             is_new = ~(trained[log.src] & trained[log.dst])
         self.tasks: list[Task] = [PairTask(log, self.splits, visibility, is_new)]
+        self.ranking = None
         if ranked := {split: plan for split, plan in plans.items() if plan}:
-            self.tasks.append(RankingTask(log, ranked, visibility, is_new))
+            self.ranking = RankingTask(log, ranked, visibility, is_new)
+            self.tasks.append(self.ranking)
+            if horizon:
+                self.tasks.append(FrozenTask(log, ranked, horizon))
 
     def run(self, streams: dict[str, Stream], team: Team = ALONE) -> dict[str, dict[str, Any]]:
         """The figures by scorer and split. The streams are on this evaluator's log."""
@@ -60,7 +68,13 @@ class Evaluator:
         }
 
     def _results(self, scorer: str, split: Split) -> dict[str, Any]:
-        return {k: v for task in self.tasks for k, v in task.results(scorer, split).items()}
+        figures: dict[str, Any] = {"types": {}}
+        for task in self.tasks:
+            found = task.results(scorer, split)
+            for kind, of_type in found.pop("types").items():
+                figures["types"].setdefault(kind, {}).update(of_type)
+            figures |= found
+        return figures
 
 
 def answer(tasks: Sequence[Task], streams: dict[str, Stream], team: Team) -> None:
@@ -85,10 +99,19 @@ def answer(tasks: Sequence[Task], streams: dict[str, Stream], team: Team) -> Non
 
 def _record(blocks: Iterable[Block], names: Iterable[str]) -> None:
     for block in blocks:
-        for name, scores in zip(names, block.scorer.score_piece(block.queries), strict=True):
+        for name, scores in zip(names, _scores(block.scorer, block.queries), strict=True):
             if not np.isfinite(scores).all():
                 raise FloatingPointError(f"{name} gave a score that is not finite")
             block.task.record(name, block.note, scores)
+
+
+def _scores(scorer: Scorer, queries: Queries) -> list[np.ndarray]:
+    """Each model's. A row that is too long for one piece is scored in several."""
+    if (count := -(-queries.dst.shape[1] // scorer.max_pairs)) == 1 or queries.src.shape[1] > 1:
+        return scorer.score_piece(queries)
+    columns = np.array_split(queries.dst, count, axis=1)
+    pieces = [scorer.score_piece(queries._replace(dst=dst)) for dst in columns]
+    return [np.hstack(parts) for parts in zip(*pieces, strict=True)]
 
 
 def baseline_streams(log: Log) -> dict[str, Stream]:

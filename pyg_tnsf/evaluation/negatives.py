@@ -1,5 +1,7 @@
 """The rnd, hist and ind negatives of Poursafaei et al. (2022)."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pyg_tnsf.history.distinct_pairs import DistinctPairs, nth_free_each
@@ -8,19 +10,24 @@ WINDOW = 200
 KINDS = ("rnd", "hist", "ind")
 
 
+class Negatives(NamedTuple):
+    """For each event, a row of the positive and one negative of each kind."""
+
+    src: np.ndarray
+    dst: np.ndarray
+    mask: np.ndarray  # False where a window covers every pair, so that no negative exists
+    past_share: np.ndarray  # the share of the window's draws that are past pairs, and not filling
+
+
 def draw_negatives(
     src: np.ndarray, dst: np.ndarray, t: np.ndarray, start: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each event from `start`, a row of the positive and one negative of each kind.
-
-    Returns sources, destinations and a mask, each `[len(t) - start, 4]`. The mask is False where
-    a window covers every pair, so that no `hist` or `ind` negative exists.
-    """
+) -> Negatives:
+    """Those of the events from `start` on."""
     pairs = DistinctPairs(src, dst)
     first_time = t[pairs.first_event]
     seen_before_split = int(pairs.first_event.searchsorted(start))
     codes = np.full((len(t) - start, 2), -1)
-    span = None
+    span, past_share = None, np.zeros((len(codes), 4))
     for begin in range(start, len(t), WINDOW):
         end = min(begin + WINDOW, len(t))
         if span != (t[begin], t[end - 1]):  # Windows inside one timestamp share their span.
@@ -30,19 +37,22 @@ def draw_negatives(
             )
         past = int(first_time.searchsorted(t[begin], "right"))
         for column, lowest in enumerate((0, seen_before_split)):
+            rows = slice(begin - start, end - start)
             if column and not lowest:
-                drawn = codes[begin - start : end - start, 0]
+                drawn, past_share[rows, 3] = codes[rows, 0], past_share[rows, 2]
             else:
                 drawn = pairs.codes[_without_replacement(active, lowest, past, end - begin, rng)]
+                past_share[rows, 2 + column] = len(drawn) / (end - begin)
                 own = np.unique(pairs.codes[pairs.of_event[begin:end]])
                 drawn = _filled(drawn, end - begin, own, pairs.grid_size, rng)
-            codes[begin - start : end - start, column] = drawn
+            codes[rows, column] = drawn
     past_src, past_dst = pairs.ends(codes.clip(0))
     src, dst = src[start:], dst[start:]
-    return (
+    return Negatives(
         np.column_stack([src, src, past_src]),
         np.column_stack([dst, rng.choice(pairs.destinations, len(dst)), past_dst]),
         np.column_stack([np.ones((len(dst), 2), bool), codes >= 0]),
+        past_share,
     )
 
 

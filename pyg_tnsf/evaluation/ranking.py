@@ -1,58 +1,95 @@
-"""The true destination against all destinations."""
+"""Each event's destination against the other destinations."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pyg_tnsf.engine.scorer import row_ranges
-from pyg_tnsf.evaluation.metrics import rank_summary
-from pyg_tnsf.evaluation.task import SEED, Split, visible_events
-from pyg_tnsf.history.distinct_pairs import DistinctPairs, count_below
+from pyg_tnsf.evaluation.metrics import gain, rank_measures, summarise
+from pyg_tnsf.evaluation.pool import (
+    ANSWER,
+    OFFERED,
+    UNSEEN,
+    Asked,
+    Partners,
+    Pool,
+    RankingPlan,
+    sample,
+    trimmed,
+)
+from pyg_tnsf.evaluation.task import SEED, Split, by_type, visible_events
 from pyg_tnsf.history.log import Log
 from pyg_tnsf.history.queries import Queries
 from pyg_tnsf.utils.compiling import compiled
 
-MAX_CANDIDATES = 25_000
-MIN_QUERIES = 100
+_KEPT_CELLS = 1 << 21  # Fewer candidates than this are drawn once, for all the epochs.
 
 
-class RankingPlan(NamedTuple):
-    """How much of a split to rank. Without `queries`, as many as `budget` pairs allow."""
-
-    budget: int
-    queries: int | None = None
-    candidates: int = MAX_CANDIDATES
+class _Grid(NamedTuple):
+    rows: np.ndarray  # [Q], into the part's queries
+    dst: np.ndarray  # [Q, C], the rivals
+    marks: np.ndarray  # [Q, C]
 
 
 class _Part:
-    """One split's queries and candidates."""
+    """One split's queries, and for each scorer how many candidates are ahead of the true one."""
 
     def __init__(self, log: Log, split: Split, plan: RankingPlan, visibility: str) -> None:
-        destinations = np.flatnonzero(np.bincount(log.dst[: split.end]))
-        self.num_destinations = len(destinations)
-        self.candidates = destinations[_sample(self.num_destinations, plan.candidates)]
-        events = np.arange(split.start, split.end)
-        count = plan.queries or max(plan.budget // len(self.candidates), MIN_QUERIES)
-        chosen = _sample(len(events), count)
+        self.plan, self.pool = plan, Pool(log, split.end, plan, SEED)
+        events = log.targets(split.start, split.end)
+        chosen = sample(len(events), plan.count(self.pool.num_destinations), SEED)
+        self.is_sample = len(chosen) < len(events)
         self.e_id, self.visible = events[chosen], visible_events(log, events, visibility)[chosen]
-        self.repeats = _repeats(log, self.e_id)
+        self.src, self.dst, t = log.src[self.e_id], log.dst[self.e_id], log.t[self.e_id]
 
-        # A query's rivals exclude every destination that its source has at that very time, even
-        # where the split begins inside a timestamp.
-        tied = slice(int(log.visible(log.t[split.start])), split.end)
-        src, dst, t = log.src[tied], log.dst[tied], log.t[tied]
-        order = np.lexsort((dst, src, t))
-        group = np.empty_like(order)
-        group[order] = np.r_[0, (np.diff(t[order]) != 0) | (np.diff(src[order]) != 0)].cumsum()
-        self.true_dst = dst[order]
-        self.true_range = group[order].searchsorted(group[self.e_id - tied.start, None] + [0, 1])
-        self.ahead: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(chosen)))
+        partners = Partners(log, self.e_id, split.end)
+        first, now = partners.first(self.dst), log.visible(t)
+        self.repeats, self.unseen = first < now, (first >= self.visible) & plan.unseen
+        # The answers are all those of that very time, even where the split begins inside it.
+        answers = partners.between(now, log.t.searchsorted(t, "right"))
+        had = partners.before(self.visible)
+        self.asked = Asked(self.src, self.visible, had, answers, self.unseen)
+        self.listed = np.zeros(len(chosen), np.uint8)  # the marks of each true destination
+        # By query and the rivals' kind of list: those ahead, and the other answers ahead.
+        self.ahead: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((len(chosen), 2, 2)))
+        self._kept: list[_Grid] | None = None
+
+    def grids(self) -> Iterable[_Grid]:
+        if self._kept is None and len(self.e_id) * self.pool.width < _KEPT_CELLS:
+            self._kept = list(self._draw())
+        return self._draw() if self._kept is None else self._kept
+
+    def _draw(self) -> Iterator[_Grid]:
+        for rows, dst, marks in self.pool.grids(self.asked):
+            listed = _take_out(self.dst[rows], dst, marks)
+            if self.plan.exact:  # Even a sample of destinations has the true one.
+                listed[:] = OFFERED | UNSEEN
+            self.listed[rows] = listed = listed & (OFFERED | UNSEEN * self.unseen[rows])
+            if listed.all():
+                yield _Grid(rows, dst, marks)
+            elif listed.any():  # What is on no list is a miss, whatever the scores.
+                yield _Grid(rows[listed > 0], dst[listed > 0], marks[listed > 0])
+
+    def ranks(self, scorer: str, among: int = OFFERED) -> np.ndarray:
+        """Filtered ranks, infinite for a destination that was not a candidate."""
+        rivals = self.ahead[scorer][:, int(among == UNSEEN), 0]
+        return np.where(self.listed & among, 1 + rivals, np.inf)
+
+    def measures(self, scorer: str, among: int = OFFERED) -> dict[str, np.ndarray]:
+        ranks, k = self.ranks(scorer, among), self.plan.k
+        places = ranks + self.ahead[scorer][:, int(among == UNSEEN), 1]
+        return rank_measures(ranks) | {
+            f"hits@{k}": ranks <= k,
+            f"ndcg@{k}": gain(ranks) * (ranks <= k),
+            f"recall@{k}": places <= k,
+            "listed": ranks < np.inf,
+        }
 
 
 class RankingTask:
-    """Filtered ranks, counted piece by piece, so that memory stays bounded."""
+    """Filtered ranks among all candidates and among the unseen ones, from one set of scores."""
 
     def __init__(
         self, log: Log, plans: dict[Split, RankingPlan], visibility: str, is_new: np.ndarray | None
@@ -63,73 +100,70 @@ class RankingTask:
     def blocks(self, max_pairs: int, step_size: int | None) -> Iterator[tuple[Queries, Any]]:
         log = self.log
         for part in self.parts.values():
-            pieces = np.array_split(part.candidates, -(-len(part.candidates) // max_pairs))
-            for rows in row_ranges(part.visible, max_pairs // len(part.candidates), step_size):
-                e_id = part.e_id[rows]
-                for piece in pieces:
-                    dst = np.empty((len(e_id), 1 + len(piece)), np.int64)
-                    dst[:, 0], dst[:, 1:] = log.dst[e_id], piece
-                    when = log.t[e_id], part.visible[rows]
-                    queries = Queries(log.src[e_id, None], dst, *when, log.asked_types(e_id))
-                    yield queries, (part, rows, piece)
+            for grid in part.grids():
+                visible, height = part.visible[grid.rows], max_pairs // (1 + part.pool.width)
+                for piece in row_ranges(visible, height, step_size):
+                    rows, (dst, marks) = grid.rows[piece], trimmed(*(a[piece] for a in grid[1:]))
+                    e_id, dst = part.e_id[rows], np.column_stack([part.dst[rows], dst])
+                    when = log.t[e_id], visible[piece]
+                    queries = Queries(part.src[rows, None], dst, *when, log.asked_types(e_id))
+                    yield queries, (part, rows, np.ascontiguousarray(marks))
 
     def record(
-        self, scorer: str, note: tuple[_Part, slice, np.ndarray], scores: np.ndarray
+        self, scorer: str, note: tuple[_Part, np.ndarray, np.ndarray], scores: np.ndarray
     ) -> None:
-        part, rows, piece = note
-        part.ahead[scorer][rows] += _rivals_ahead(
-            scores, piece, part.true_dst, part.true_range[rows]
-        )
+        part, rows, marks = note
+        part.ahead[scorer][rows] = _ahead(scores, marks)
 
     def tallies(self, scorer: str) -> list[np.ndarray]:
         return [part.ahead[scorer] for part in self.parts.values()]
 
     def results(self, scorer: str, split: Split) -> dict[str, Any]:
-        part = self.parts[split]
-        ranks = 1 + part.ahead[scorer]
-        ranking: dict[str, Any] = rank_summary(ranks) | {
-            "candidates": len(part.candidates),
-            "sampled_queries": len(ranks) < split.end - split.start,
-            "sampled_candidates": len(part.candidates) < part.num_destinations,
-        }
+        log, part = self.log, self.parts[split]
+        measures, src = part.measures(scorer), part.src
         groups = {"repeated_links": part.repeats, "first_time_links": ~part.repeats}
         if self.is_new is not None:
             groups |= {"known_nodes": ~self.is_new[part.e_id], "new_nodes": self.is_new[part.e_id]}
-        breakdown = {
-            name: rank_summary(ranks[chosen]) if chosen.any() else None
-            for name, chosen in groups.items()
+        if log.profile.both_directions:
+            is_inverse = log.edge_type[part.e_id] % 2 == 1
+            groups |= {"forward": ~is_inverse, "inverse": is_inverse}
+        how = part.pool.describe(part.visible) | {"sampled_queries": part.is_sample}
+        return {
+            "ranking": (summarise(measures, src) or {}) | how,
+            "unseen": summarise(part.measures(scorer, UNSEEN), src, part.unseen),
+            "breakdown": {name: summarise(measures, src, rows) for name, rows in groups.items()},
+            "types": {
+                kind: {"ranking": summarise(measures, src, rows)}
+                for kind, rows in by_type(log, part.e_id).items()
+            },
         }
-        return {"ranking": ranking, "breakdown": breakdown}
-
-
-def _repeats(log: Log, e_id: np.ndarray) -> np.ndarray:
-    """Whether each event's pair has an earlier time. Only these sources' events are sorted."""
-    own = np.flatnonzero(np.isin(log.src, log.src[e_id]))
-    pairs = DistinctPairs(log.src[own], log.dst[own])
-    first = own[pairs.first_event[pairs.of_event[own.searchsorted(e_id)]]]
-    return log.t[first] < log.t[e_id]
-
-
-def _sample(total: int, count: int) -> np.ndarray:
-    # A prefix of one permutation, so that a smaller sample lies inside a larger one.
-    return np.sort(np.random.default_rng(SEED).permutation(total)[:count])
 
 
 @compiled
-def _rivals_ahead(
-    scores: np.ndarray, candidates: np.ndarray, true_dst: np.ndarray, true_range: np.ndarray
-) -> np.ndarray:
+def _take_out(true: np.ndarray, dst: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """Clears the marks of each row's true destination, and returns what they were."""
+    found = np.zeros(len(true), np.uint8)
+    for row in range(len(true)):
+        for column in range(dst.shape[1]):
+            if dst[row, column] == true[row]:
+                found[row] |= marks[row, column]
+                marks[row, column] = 0
+    return found
+
+
+@compiled
+def _ahead(scores: np.ndarray, marks: np.ndarray) -> np.ndarray:
     """Per row, the candidates scored above column 0, plus half of those scored the same."""
-    ahead = np.zeros(len(scores))
+    ahead = np.zeros((len(scores), 2, 2))
     for row in range(len(scores)):
-        truth, rivals, halves = scores[row, 0], scores[row, 1:], 0
-        for i in range(len(rivals)):
-            halves += (rivals[i] > truth) + (rivals[i] >= truth)
-        previous = -1
-        for node in true_dst[true_range[row, 0] : true_range[row, 1]]:
-            i = count_below(candidates, node)
-            if node != previous and i < len(candidates) and candidates[i] == node:
-                halves -= (rivals[i] > truth) + (rivals[i] >= truth)
-            previous = node
-        ahead[row] = halves / 2
-    return ahead
+        truth, rivals, own = scores[row, 0], scores[row, 1:], marks[row]
+        offered = unseen = offered_answers = unseen_answers = 0
+        for i in range(len(own)):
+            halves = (rivals[i] > truth) + (rivals[i] >= truth)
+            offered += halves if own[i] & OFFERED else 0
+            unseen += halves if own[i] & UNSEEN else 0
+            offered_answers += halves if own[i] & (OFFERED | ANSWER) == OFFERED | ANSWER else 0
+            unseen_answers += halves if own[i] & (UNSEEN | ANSWER) == UNSEEN | ANSWER else 0
+        ahead[row, 0, 0], ahead[row, 0, 1] = offered - offered_answers, offered_answers
+        ahead[row, 1, 0], ahead[row, 1, 1] = unseen - unseen_answers, unseen_answers
+    return ahead / 2

@@ -1,40 +1,105 @@
 """A model's figures with the baselines beside them."""
 
+import dataclasses
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from pyg_tnsf.data.horizon import describe_horizon, read_horizon
+from pyg_tnsf.data.schema import Schema
 from pyg_tnsf.engine.stream import Stream
 from pyg_tnsf.evaluation.evaluator import Evaluator, baseline_streams
-from pyg_tnsf.evaluation.ranking import RankingPlan
+from pyg_tnsf.evaluation.metrics import source_groups, with_errors
+from pyg_tnsf.evaluation.pool import RankingPlan
 from pyg_tnsf.evaluation.task import Split
+from pyg_tnsf.models.baselines import Baseline
+from pyg_tnsf.models.registry import model_name
 from pyg_tnsf.utils.distributed import ALONE, Team
 
 MODEL = "the model"
+# The baselines are cheap enough to score every destination, so no shortlist that was made for a
+# model can cost them a hit. Only past this many do they get one, and it is this long.
+_BASELINES_SHORTLIST = 25_000
+_VALIDATION_SHARE = 0.25  # of the budget
+
+
+@dataclass(frozen=True)
+class Measuring:
+    """The settings of `fit` that say how to measure."""
+
+    visibility: str = "event"
+    rank_queries: int | str | None = None
+    rank_candidates: int | None = None
+    rank_k: int = 10
+    exact: bool | None = None
+    horizon: float | str | None = None
+
+    def plan(self, budget: float) -> RankingPlan:
+        exact = True if self.rank_candidates else self.exact
+        queries = 2**62 if isinstance(self.rank_queries, str) else self.rank_queries
+        return RankingPlan(int(budget), queries, self.rank_candidates, exact, self.rank_k)
+
+    def count(self, budget: float, destinations: int, share: float = 1) -> int:
+        """How many events a model with this budget ranks, with the baselines beside it."""
+        beside = _of_baselines(self.plan(share * Baseline.ranking_budget))
+        return min(self.plan(share * budget).count(destinations), beside.count(destinations))
+
+
+MEASURING = tuple(field.name for field in dataclasses.fields(Measuring))
 
 
 def evaluate(
     stream: Stream,
     splits: list[Split],
     trained: np.ndarray,
-    visibility: str,
-    rank_queries: int | str | None,
-    rank_candidates: int,
+    schema: Schema,
+    how: Measuring,
     team: Team = ALONE,
+    share: float = 1,
 ) -> dict[str, Any]:
-    """The model on each split, and the baselines on the last."""
-    if not splits:
-        return {"baselines": None, "baselines_split": None, "visibility": visibility}
-    plans: dict[Split, RankingPlan | None] = {}
-    for split in splits:
-        budget = stream.model.ranking_budget // (1 if split is splits[-1] else 4)
-        queries = split.end - split.start if isinstance(rank_queries, str) else rank_queries
-        plans[split] = None if queries == 0 else RankingPlan(budget, queries, rank_candidates)
-    streams = {MODEL: stream, **baseline_streams(stream.log)}
-    figures = Evaluator(stream.log, plans, visibility, trained).run(streams, team)
-    last = splits[-1].name
-    return figures.pop(MODEL) | {
-        "baselines": {name: by_split[last] for name, by_split in figures.items()},
-        "baselines_split": last,
-        "visibility": visibility,
+    """The model on each split, and the baselines on the last. `share` scales the budget."""
+    log, horizon, profile = stream.log, None, stream.log.profile
+    found: dict[str, Any] = {
+        "baselines": None,
+        "baselines_split": None,
+        "verdict": None,
+        "visibility": how.visibility,
+        "horizon": None,
+        "repeats": {"share": profile.repeat_share, "rare": profile.repeats_are_rare},
     }
+    if how.horizon is not None:
+        ticks = read_horizon(how.horizon, schema.clock.datetimes, "horizon")
+        found["horizon"] = describe_horizon(ticks, schema.clock.datetimes)
+        horizon = ticks / profile.unit
+    if not (splits := [split for split in splits if len(log.targets(split.start, split.end))]):
+        return found
+
+    last, budget = splits[-1], stream.model.ranking_budget
+    plans: dict[Split, RankingPlan | None] = dict.fromkeys(splits)
+    of_baselines = None
+    if how.rank_queries != 0:
+        destinations = int(np.count_nonzero(np.bincount(log.dst[: last.end])))
+        plans = dict.fromkeys(splits, how.plan(_VALIDATION_SHARE * share * budget))
+        plans[last] = plan = how.plan(0)._replace(queries=how.count(budget, destinations, share))
+        of_baselines = _of_baselines(plan)
+    ours = Evaluator(log, plans, how.visibility, trained, horizon)
+    theirs = Evaluator(log, {last: of_baselines}, how.visibility, trained, horizon)
+    figures = ours.run({MODEL: stream}, team)[MODEL]
+    baselines = {n: f[last.name] for n, f in theirs.run(baseline_streams(log), team).items()}
+    for each in (*figures.values(), *baselines.values()):
+        types = each.pop("types")
+        if schema.types:
+            each["types"] = {str(schema.types.names[kind]): types[kind] for kind in types}
+    found |= {"baselines": baselines, "baselines_split": last.name}
+    if ours.ranking and theirs.ranking:
+        rivals = [name for name in baselines if name != model_name(stream.model)]
+        best = max(rivals, key=lambda name: baselines[name]["ranking"]["mrr"])
+        part = ours.ranking.parts[last]
+        lead = 1 / part.ranks(MODEL) - 1 / theirs.ranking.parts[last].ranks(best)
+        found["verdict"] = {"baseline": best} | with_errors({"lead": lead}, source_groups(part.src))
+    return figures | found
+
+
+def _of_baselines(plan: RankingPlan) -> RankingPlan:
+    return plan._replace(shortlist=max(_BASELINES_SHORTLIST, plan.size))

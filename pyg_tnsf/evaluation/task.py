@@ -1,4 +1,4 @@
-"""What the evaluator's two kinds of question share."""
+"""What the evaluator's kinds of question share."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
@@ -8,6 +8,7 @@ import numpy as np
 from pyg_tnsf.evaluation.negatives import WINDOW
 from pyg_tnsf.history.log import Log
 from pyg_tnsf.history.queries import Queries
+from pyg_tnsf.utils.sorting import order_by_id
 
 VISIBILITIES = ("event", "window")
 # Fixed, so that every model and every run meets the same negatives and ranking queries.
@@ -39,3 +40,15 @@ def visible_events(log: Log, e_id: np.ndarray, visibility: str) -> np.ndarray:
     if visibility == "window":
         e_id = e_id[np.arange(len(e_id)) // WINDOW * WINDOW]
     return log.visible(log.t[e_id])
+
+
+def groups_of(values: np.ndarray) -> dict[int, np.ndarray]:
+    """The places of each distinct value."""
+    order = order_by_id(values)
+    distinct, starts = np.unique(values[order], return_index=True)
+    return dict(zip(distinct.tolist(), np.split(order, starts[1:]), strict=True))
+
+
+def by_type(log: Log, e_id: np.ndarray) -> dict[int, np.ndarray]:
+    """The places of each type of event among these entries. A log without types has none."""
+    return groups_of(log.event_type(log.edge_type[e_id])) if log.typed else {}

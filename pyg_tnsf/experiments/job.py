@@ -16,7 +16,16 @@ from pyg_tnsf.training.objectives import resolve_settings
 from pyg_tnsf.training.settings import Settings
 from pyg_tnsf.utils import files
 
-_ADDED = ("val_from", "test_from", "screen_features", "target", "both_directions")
+_ADDED = (
+    "val_from",
+    "test_from",
+    "screen_features",
+    "target",
+    "both_directions",
+    "rank_k",
+    "horizon",
+    "exact",
+)
 
 
 class Job:
@@ -26,8 +35,12 @@ class Job:
         self.data = data.with_random_features if variant.random_features else data
         self.variant, self.seed = variant, seed
         self.options: dict[str, Any] = variant.options | {"seed": seed}
+        if "rank_candidates" not in self.options:  # These figures stand beside published ones.
+            self.options.setdefault("exact", True)
         model, given = check_options(variant.model, self.options)
         settings, defaults = resolve_settings(model, given).describe(), Settings().describe()
+        if settings["exact"]:  # As it was spelled before there was a choice, so old runs are found.
+            settings |= {"exact": None, "rank_candidates": 25_000}
         options = _without_added(model.options, model.default_options)
         resolved = [self.data.fingerprint, options, _without_added(settings, defaults)]
         plain = json.loads(json.dumps(resolved), parse_float=_whole_as_int)

@@ -35,7 +35,7 @@ def predictor(saved: dict[str, Any]) -> dict[str, Any]:
         "nodes": {"keys": _keys(schema["nodes"]), "x": stream["x"], "trained": saved["trained"]},
         "schema": schema,
         "learned": learned,
-        "metrics": saved["metrics"] | {"data": None, "version": None},
+        "metrics": _metrics(saved["metrics"]),
     }
 
 
@@ -54,7 +54,12 @@ def checkpoint(saved: dict[str, Any], events: Any, used: np.ndarray, data: str) 
         profile = _with_statistics(profile, identity["model"], identity["model_options"])
         profile = features.profile(profile, of_edges)
     inputs = {"profile": profile, "features": of_edges, "node_features": of_nodes}
-    return {"identity": identity, "inputs": inputs, "trainer": saved["trainer"]}
+    trainer = saved["trainer"]
+    # Its validation MRR was among random rivals, and would beat that of every later epoch.
+    if identity.get("stop_on", "all") != "rnd":
+        curves = [c | {"score": c["score"] and c["score"] - 1} for c in trainer["curves"]]
+        trainer = trainer | {"curves": curves}
+    return {"identity": identity, "inputs": inputs, "trainer": trainer}
 
 
 def log(saved: dict[str, Any]) -> dict[str, Any]:
@@ -69,6 +74,14 @@ def _learned(saved: dict[str, Any], t: np.ndarray) -> dict[str, Any]:
     usable = np.flatnonzero(np.isin(src, trained) & np.isin(dst, trained))
     last = usable[saved["metrics"]["events"]["train"] - 1]
     return {"until": t[last].item(), "undone": [], "pinned": len(saved["trained"])}
+
+
+def _metrics(metrics: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 ranked among all destinations, and its default was a sample past 25,000."""
+    config = metrics["config"]
+    if config["rank_candidates"] == 25_000:
+        config = config | {"rank_candidates": None}
+    return metrics | {"config": config, "data": None, "version": None}
 
 
 def _repeat_share(stream: dict[str, Any], t: np.ndarray, until: float) -> float:

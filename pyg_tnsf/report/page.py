@@ -1,13 +1,15 @@
 """A run's report as one HTML file, with no scripts and nothing to fetch."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jinja2
 
-from pyg_tnsf.report.comparison import NEGATIVES, Comparison, percent
+from pyg_tnsf.report.comparison import Comparison, percent
+from pyg_tnsf.report.lists import ExampleList
 
 
-def render_report(metrics: dict[str, Any]) -> str:
+def render_report(metrics: dict[str, Any], lists: Sequence[ExampleList] = ()) -> str:
     """The page for `predictor.metrics`, or for the contents of a `metrics.json`."""
     charts = {}
     if metrics.get("curves"):
@@ -24,15 +26,17 @@ def render_report(metrics: dict[str, Any]) -> str:
     environment.filters |= {"percent": percent, "thousands": "{:,}".format}
     settings = dict(metrics["config"])
     options = settings.pop("model_options")
+    data = dict(metrics.get("data") or {})
+    data["types"] = len(data.get("types") or ()) or None  # Their names have a table of their own.
     config = {
-        "Data": metrics.get("data") or {},
+        "Data": {name: value for name, value in data.items() if value is not None},
         "Model": {"model": settings.pop("model"), "pyg_tnsf": metrics.get("version")} | options,
         "Settings": settings,
     }
     return environment.get_template("page.html").render(
         metrics=metrics,
         comparison=Comparison(metrics),
-        negatives=NEGATIVES,
+        lists=lists,
         charts=charts,
         config=config,
     )

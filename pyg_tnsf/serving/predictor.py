@@ -9,7 +9,7 @@ import torch
 
 from pyg_tnsf import migrations
 from pyg_tnsf.engine.stream import Stream
-from pyg_tnsf.evaluation.summary import evaluate
+from pyg_tnsf.evaluation.summary import MEASURING, evaluate
 from pyg_tnsf.evaluation.task import Split
 from pyg_tnsf.history.ledger import EventRows
 from pyg_tnsf.history.log import Log
@@ -119,15 +119,15 @@ class Predictor(Changes, Questions):
         """The protocol's figures on later events, under `"test"`. They are not observed.
 
         All are history to those after them, and only those of the run's `target` are measured.
-        `options` are `visibility`, `rank_queries` and `rank_candidates`, as for `fit`.
+        `options` are `visibility`, `exact`, `horizon`, `rank_k`, `rank_queries` and
+        `rank_candidates`, as for `fit`.
         """
-        if unknown := options.keys() - {"visibility", "rank_queries", "rank_candidates"}:
+        if unknown := options.keys() - {*MEASURING}:
             raise ValueError(f"{min(unknown)} is not an option of evaluate")
         settings = Settings(**{name: plain(v) for name, v in options.items() if v is not None})
         stream, first, count = self._with_later_events(src, dst, t, msg, edge_type)
-        log, ranks = stream.log, (settings.rank_queries, settings.rank_candidates)
-        split = Split("test", first * log.entries_per_event, len(log))
-        figures = evaluate(stream, [split], self._record.trained, settings.visibility, *ranks)
+        split = Split("test", first * stream.log.entries_per_event, len(stream.log))
+        figures = evaluate(stream, [split], self._record.trained, self.schema, settings.measuring)
         return figures | {"events": {"test": count}, "config": self.metrics["config"]}
 
     @exclusive

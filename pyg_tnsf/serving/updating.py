@@ -8,8 +8,7 @@ import numpy as np
 
 from pyg_tnsf.engine.batches import Recent
 from pyg_tnsf.engine.stream import Stream
-from pyg_tnsf.evaluation.ranking import MIN_QUERIES
-from pyg_tnsf.evaluation.summary import evaluate
+from pyg_tnsf.evaluation.summary import MEASURING, evaluate
 from pyg_tnsf.evaluation.task import Split
 from pyg_tnsf.history.log import Log
 from pyg_tnsf.models.base import LinkModel
@@ -28,10 +27,9 @@ from pyg_tnsf.utils.devices import own_random_streams, seed_streams
 from pyg_tnsf.utils.options import check_count, did_you_mean
 from pyg_tnsf.utils.torch_defaults import torch_defaults
 
-_OF_MEASURING = ("visibility", "rank_queries", "rank_candidates")
-_SETTINGS = (*OF_TRAINING, *_OF_MEASURING, "epochs", "shuffle", "seed", "prefetch")
+_SETTINGS = (*OF_TRAINING, *MEASURING, "epochs", "shuffle", "seed", "prefetch")
 # A short run from good weights: a lower rate, and no validation to choose an epoch on.
-_DEFAULTS = {"epochs": 1, "schedule": "one_cycle", "average": 0.0, "rank_candidates": 1000}
+_DEFAULTS = {"epochs": 1, "schedule": "one_cycle", "average": 0.0}
 _RATE_SHARE = 0.2  # of the rate that `fit` had
 _FEWEST_OLDER_BATCHES = 40
 _RANKING_SHARE = 0.02  # of the pairs that `fit` may rank
@@ -60,15 +58,20 @@ def choose_settings(stream: Stream, config: dict[str, Any], given: dict[str, Any
     model = stream.model
     known = {name: config[name] for name in _SETTINGS if config.get(name) is not None}
     known |= _DEFAULTS | {"lr": _RATE_SHARE * config["lr"], "batch_size": stream.step_size}
+    if known.get("rank_queries"):
+        del known["rank_queries"]  # The sample is the smaller one, whatever the run's was.
+    if given.keys() & {"exact", "rank_candidates"}:
+        known |= {"exact": None, "rank_candidates": None}
+    if given.get("rank_queries") == 0:
+        known["horizon"] = None
+    elif "horizon" in given:
+        known["rank_queries"] = None
     chosen = Settings.for_model(model, known | given)
     if any(chosen.describe()[name] != config[name] for name in ("negatives", "loss")):
         known |= choose_objective(chosen).defaults()
     settings = resolve_settings(model, known | given)
     choose_objective(settings).check(settings, given)
     settings.check_applies(model, stream.needs, given)
-    if "rank_queries" not in given and settings.rank_queries != 0:
-        queries = int(_RANKING_SHARE * model.ranking_budget / settings.rank_candidates)
-        settings = dataclasses.replace(settings, rank_queries=max(queries, MIN_QUERIES))
     return dataclasses.replace(settings, device=str(stream.device))
 
 
@@ -119,8 +122,8 @@ def update(
         seed_streams(seed, stream.device)
         if num_held_out:
             split = Split("test", first_held_out * size, len(log))
-            measures = settings.visibility, settings.rank_queries, settings.rank_candidates
-            figures |= evaluate(stream, [split], trained, *measures)
+            how = record.schema, settings.measuring
+            figures |= evaluate(stream, [split], trained, *how, share=_RANKING_SHARE)
         recent, touched = Recent(first_new * size, int(older) * size), np.arange(len(log))
         if has_weights:
             settings = dataclasses.replace(settings, seed=seed)

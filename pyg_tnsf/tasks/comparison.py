@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 
 from pyg_tnsf.evaluation.negatives import KINDS
-from pyg_tnsf.evaluation.ranking import MAX_CANDIDATES, MIN_QUERIES
+from pyg_tnsf.evaluation.summary import MEASURING
 from pyg_tnsf.io.read import read_events
 from pyg_tnsf.models.base import LinkModel
 from pyg_tnsf.models.baselines import Baseline
 from pyg_tnsf.models.registry import model_name
 from pyg_tnsf.tasks.fitting import check_options, fit
-from pyg_tnsf.training.settings import OF_TRAINING
+from pyg_tnsf.training.settings import OF_TRAINING, Settings
 
 Model = str | LinkModel
+_RANKINGS = {"": "ranking", **{f"{name}_": name for name in ("unseen", "frozen", "frozen_unseen")}}
 
 
 def compare(
@@ -29,8 +30,10 @@ def compare(
     """Fits each model with each seed, on the same splits, negatives and ranking queries.
 
     Returns a row for each run: its `model` and `seed`, then the test split's AP and AUC against
-    each kind of negative (`rnd_ap`, `hist_auc`, ...), `mrr`, `hits@1`, `hits@10`, `best_epoch`
-    and `fit_seconds`. Without a test split, the figures are the validation split's.
+    each kind of negative (`rnd_ap`, `hist_auc`, ...), the ranking's figures (`mrr`, `hits@10`,
+    `ndcg@10`, `unseen_mrr`, ...), `best_epoch`, `fit_seconds`, and each figure's error bar
+    (`mrr_error`, ...). A figure that says nothing about the log is NaN. Without a test split, the
+    figures are the validation split's.
 
     Args:
         events: What `fit` takes.
@@ -54,8 +57,11 @@ def compare(
     events = read_events(events)
     # By default a slower model ranks fewer events, and its MRR would be of another sample.
     budget = min(model.ranking_budget for model, _ in runs.values())
-    candidates = min(len(events.dst.unique()), settings.get("rank_candidates") or MAX_CANDIDATES)
-    ranked: dict[str, Any] = {"rank_queries": max(budget // candidates, MIN_QUERIES)}
+    how = Settings(**{n: v for n, v in next(iter(runs.values()))[1].items() if n in MEASURING})
+    both_ways = bool(settings.get("both_directions"))
+    ends = [events.dst, events.src][: 1 + (events.schema.origin.undirected or both_ways)]
+    count = how.measuring.count(budget, len(np.unique(np.concatenate(ends))))
+    ranked: dict[str, Any] = {"rank_queries": count}
     rows = []
     for (label, seed), (model, given) in runs.items():
         if not (given.get("val_ratio", 1) or given.get("test_ratio", 1)):
@@ -78,11 +84,21 @@ def _labelled(models: Iterable[Model] | Mapping[str, Model]) -> Mapping[str, Mod
 
 
 def _figures(metrics: dict[str, Any]) -> dict[str, Any]:
-    figures = metrics[metrics["baselines_split"]]
-    pairs, ranking = figures["transductive"], figures.get("ranking", {})
-    return {
-        **{f"{kind}_{name}": pairs[kind][name] for name in ("ap", "auc") for kind in KINDS},
-        **{name: ranking[name] for name in ("mrr", "hits@1", "hits@10") if ranking},
-        "best_epoch": metrics["best_epoch"],
-        "fit_seconds": metrics["fit_seconds"],
-    }
+    # A rule stands as it does beside any model, where no shortlist costs it a hit.
+    model, split = metrics["config"]["model"], metrics[metrics["baselines_split"]]
+    is_altered = metrics["config"]["model_options"].get("new_only") is not None
+    figures = split if is_altered else metrics["baselines"].get(model, split)
+    pairs = {kind: found for kind, found in figures["transductive"].items() if found["informative"]}
+    columns = {f"{k}_{name}": (pairs.get(k, {}), name) for name in ("ap", "auc") for k in KINDS}
+    for prefix, part in _RANKINGS.items():
+        found = figures.get(part) or {}
+        columns |= {prefix + name: (found, name) for name in found if f"{name}_error" in found}
+
+    def values(suffix: str) -> dict[str, float]:
+        found = {
+            column + suffix: part.get(name + suffix) for column, (part, name) in columns.items()
+        }
+        return {column: np.nan if value is None else value for column, value in found.items()}
+
+    run = {name: metrics[name] for name in ("best_epoch", "fit_seconds")}
+    return values("") | run | values("_error")

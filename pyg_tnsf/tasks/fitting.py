@@ -56,6 +56,9 @@ def fit(
     visibility: Literal["event", "window"] | None = None,
     rank_queries: int | Literal["all"] | None = None,
     rank_candidates: int | None = None,
+    rank_k: int | None = None,
+    exact: bool | None = None,
+    horizon: int | float | str | datetime.timedelta | None = None,
     negatives: str | Callable | None = None,
     num_negatives: int | None = None,
     gamma: float | None = None,
@@ -111,7 +114,12 @@ def fit(
             only those before its window of 200 (`"window"`).
         rank_queries: How many events of each split are ranked: a number, `"all"`, or 0 for no
             ranking. By default, as many as the model can rank quickly.
-        rank_candidates: Past this many destinations, ranking uses a sample of them (25,000).
+        rank_candidates: Rank among a random sample of this many destinations, as some papers do.
+        rank_k: The length of the lists that NDCG and recall measure (10).
+        exact: Rank among all destinations, as published tables do. By default, ranking measures
+            what `top_k` would serve, and with False it always uses a shortlist.
+        horizon: Also measure lists that are made once and then used for this long, such as `"7D"`,
+            or a number in the log's own unit.
         negatives: `"hybrid"` (the default), `"random"`, `"ens"`, `"curnm"`, or a function that
             builds a `NegativeSampler` from the training events.
         num_negatives: How many negatives each event meets (1).
@@ -132,7 +140,8 @@ def fit(
             you give `epochs`.
         patience: Stop after this many epochs without a better validation score (20).
         stop_on: The validation score. `"rnd"` is AP against random negatives, `"mrr"` is the mean
-            reciprocal rank, and `"all"`, the default, is the mean of all three kinds of AP and MRR.
+            reciprocal rank, and `"all"`, the default, is the mean of MRR and of the kinds of AP
+            that say something about the log.
         batch_size: The events in a batch, and in a step of a model's memory (200).
         shuffle: Deal the batches' events at random. Only for models without memory or neighbours.
         lr: The learning rate of AdamW (0.001).
@@ -178,13 +187,12 @@ def fit(
     fit_seconds = time.perf_counter() - started
 
     stream, trained = run.stream.on(run.stream.log), run.trained_nodes
-    measures = run.settings.visibility, run.settings.rank_queries, run.settings.rank_candidates
     sizes = {"train": len(run.train.targets())}
     sizes |= {name: len(stream.log.targets(start, end)) for name, start, end in run.measured}
     metrics = {
         "test": None,
         "val": None,
-        **evaluate(stream, run.measured, trained, *measures, team),
+        **evaluate(stream, run.measured, trained, run.schema, run.settings.measuring, team),
         "events": {
             name: sizes.get(name, 0) // stream.log.entries_per_event
             for name in ("train", "test", "val")

@@ -8,6 +8,7 @@ import numpy as np
 from pyg_tnsf import migrations
 from pyg_tnsf.data.fingerprint import fingerprint
 from pyg_tnsf.data.temporal import TemporalData
+from pyg_tnsf.evaluation.summary import MEASURING
 from pyg_tnsf.models.base import LinkModel
 from pyg_tnsf.training.settings import Settings
 from pyg_tnsf.utils import storage
@@ -15,7 +16,7 @@ from pyg_tnsf.utils.files import StrPath, destination
 from pyg_tnsf.utils.storage import as_saved
 
 # These may differ when a run resumes, because no trained weight depends on them.
-_FREE_ON_RESUME = ("prefetch", "device", "rank_queries", "rank_candidates")
+_FREE_ON_RESUME = {"prefetch", "device", *MEASURING} - {"visibility"}
 
 
 class Checkpoint:

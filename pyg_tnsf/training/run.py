@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pyg_tnsf.data.horizon import describe_horizon, read_horizon
 from pyg_tnsf.data.schema import Schema
 from pyg_tnsf.data.temporal import TemporalData
 from pyg_tnsf.engine.stream import Stream
@@ -115,4 +116,7 @@ def _with_plain_times(settings: Settings, schema: Schema) -> Settings:
     for name in ("val_from", "test_from"):
         if (time := getattr(settings, name)) is not None:
             cuts[name] = schema.plain_time(schema.one_time(time, name))
+    if settings.horizon is not None:
+        ticks = read_horizon(settings.horizon, schema.clock.datetimes, "horizon")
+        cuts["horizon"] = describe_horizon(ticks, schema.clock.datetimes)
     return dataclasses.replace(settings, **cuts)

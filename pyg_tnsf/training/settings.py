@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from pyg_tnsf.evaluation.ranking import MAX_CANDIDATES
+from pyg_tnsf.evaluation.summary import MEASURING, Measuring
 from pyg_tnsf.evaluation.task import VISIBILITIES
 from pyg_tnsf.loader.inputs import Needs
 from pyg_tnsf.models.base import LinkModel
@@ -26,7 +26,7 @@ CHOICES = {
     "stop_on": ("all", "rnd", "mrr"),
     "visibility": VISIBILITIES,
 }
-_AT_LEAST_ONE = ("num_negatives", "epochs", "patience", "batch_size", "rank_candidates")
+_AT_LEAST_ONE = ("num_negatives", "epochs", "patience", "batch_size", "rank_k")
 _SHARES = ("gamma", "average", "past_share", "val_ratio", "test_ratio", "hold_out_nodes")
 # Settings that mean something only under one choice of another.
 _ONLY_WITH = {
@@ -68,7 +68,10 @@ class Settings:
     hold_out_nodes: float = 0.0
     visibility: str = "event"
     rank_queries: int | str | None = None
-    rank_candidates: int = MAX_CANDIDATES
+    rank_candidates: int | None = None
+    rank_k: int = 10
+    exact: bool | None = None
+    horizon: float | str | None = None
 
     negatives: str | Callable = "hybrid"
     num_negatives: int = 1
@@ -110,7 +113,9 @@ class Settings:
             self._require(name, 0 < getattr(self, name) < math.inf, "positive")
         for name in ("weight_decay", "seed", "calibration"):
             self._require(name, 0 <= getattr(self, name) < 2**63, "zero or more")
-        self._require("steps", self.steps is None or self.steps >= 1, "at least 1")
+        for name in ("steps", "rank_candidates"):
+            count = getattr(self, name)
+            self._require(name, count is None or count >= 1, "at least 1")
         self._require(
             "same_source", self.same_source in (True, False, "random"), "a bool or 'random'"
         )
@@ -118,6 +123,10 @@ class Settings:
         count = self.rank_queries
         is_count = isinstance(count, int) and count >= 0
         self._require("rank_queries", is_count or count in (None, "all"), "0 or more, or 'all'")
+        if self.rank_candidates and self.exact is not None:
+            raise ValueError("give exact or rank_candidates, which ranks among a sample, not both")
+        if self.horizon is not None and self.rank_queries == 0:
+            raise ValueError("horizon does not apply: with rank_queries=0 nothing is ranked")
         if isinstance(self.negatives, NegativeSampler):
             raise ValueError(
                 "negatives takes a sampler's class, or a function that builds one from the "
@@ -169,6 +178,10 @@ class Settings:
             raise ValueError("shuffle needs a model with no memory and no neighbour lookups")
 
     @property
+    def measuring(self) -> Measuring:
+        return Measuring(**{name: getattr(self, name) for name in MEASURING})
+
+    @property
     def validates(self) -> bool:
         return self.val_ratio > 0 or self.val_from is not None
 
@@ -190,5 +203,7 @@ def plain(value: Any) -> Any:
         return str(value)
     if isinstance(value, datetime.date | np.datetime64):
         return pd.Timestamp(value).isoformat()
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return f"{pd.Timedelta(value) // pd.Timedelta(microseconds=1)}us"
     is_scalar = isinstance(value, np.generic | torch.Tensor) and value.ndim == 0
     return value.item() if is_scalar else value

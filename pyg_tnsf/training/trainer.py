@@ -14,7 +14,7 @@ from pyg_tnsf.engine.batches import Batch, Recent, TrainingBatches
 from pyg_tnsf.engine.stream import Stream
 from pyg_tnsf.evaluation.evaluator import Evaluator
 from pyg_tnsf.evaluation.negatives import KINDS
-from pyg_tnsf.evaluation.ranking import RankingPlan
+from pyg_tnsf.evaluation.pool import RankingPlan
 from pyg_tnsf.evaluation.task import Split
 from pyg_tnsf.history.log import Log
 from pyg_tnsf.loader.async_loader import AsyncLoader
@@ -27,12 +27,10 @@ from pyg_tnsf.utils.devices import seed_streams
 from pyg_tnsf.utils.distributed import ALONE, GradientMean, Team
 from pyg_tnsf.utils.nested import map_tensors
 
-# By `stop_on`: enough to tell epochs apart, at a small part of an epoch's cost. MRR that decides
-# alone needs more rivals, since among a hundred the hard ones are seldom met.
-_EPOCH_RANKING = {
-    "all": RankingPlan(budget=0, queries=1000, candidates=100),
-    "mrr": RankingPlan(budget=0, queries=1000, candidates=1000),
-}
+# By `stop_on`, how long the shortlists are on which each epoch is ranked. They hold the likeliest
+# rivals, which are the ones that decide a rank, at a small part of an epoch's cost.
+_EPOCH_SHORTLIST = {"all": 100, "mrr": 500}
+_EPOCH_QUERIES = 1000, 2500  # the fewest and the most, by how quick the model is
 _CHECK_EVERY = 32  # batches between looks at the loss, since each look waits for the device
 _WARM_UP = 0.15
 
@@ -64,7 +62,10 @@ class Trainer:
         self.mean_gradient = GradientMean(team, self.model, self.objective)
         parameters = [*self.model.parameters(), *self.objective.parameters()]
         self.optimizer = Adam(parameters, lr=settings.lr, weight_decay=settings.weight_decay)
-        plan = _EPOCH_RANKING.get(settings.stop_on)
+        plan = None
+        if shortlist := _EPOCH_SHORTLIST.get(settings.stop_on):
+            queries = int(np.clip(self.model.ranking_budget // 10_000, *_EPOCH_QUERIES))
+            plan = RankingPlan(0, queries, exact=None, shortlist=shortlist, unseen=False)
         self.validator = Evaluator(stream.log, {val: plan}, settings.visibility) if val else None
         self.curves: list[dict[str, Any]] = []
         self.best_weights: dict[str, Tensor] = {}
@@ -144,12 +145,13 @@ class Trainer:
         return loss
 
     def validate(self) -> dict[str, Any]:
-        """AP under each kind of negative and, if it counts, MRR."""
+        """AP under each kind of negative, or None if it says nothing, and MRR if it counts."""
         if self.validator is None:
             return {}
         streams = {"the model": self.stream.on(self.stream.log)}
         (figures,) = self.validator.run(streams, self.team)["the model"].values()
-        measures = {kind: figures["transductive"][kind]["ap"] for kind in KINDS}
+        pairs = figures["transductive"]
+        measures = {k: pairs[k]["ap"] if pairs[k]["informative"] else None for k in KINDS}
         return measures | ({"mrr": figures["ranking"]["mrr"]} if "ranking" in figures else {})
 
     def weights(self) -> dict[str, Tensor]:

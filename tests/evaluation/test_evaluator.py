@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from scipy.stats import sem
+from scipy.stats import t as student
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from pyg_tnsf.evaluation import task
 from pyg_tnsf.evaluation.evaluator import Evaluator, baseline_streams
 from pyg_tnsf.evaluation.negatives import draw_negatives
-from pyg_tnsf.evaluation.ranking import RankingPlan
+from pyg_tnsf.evaluation.pool import RankingPlan
 from pyg_tnsf.evaluation.task import Split
 from pyg_tnsf.models.baselines import Recency
 
@@ -62,7 +64,7 @@ def test_ap_and_auc_are_means_over_windows(log, visibility, split, subset):
         events = pool = events[IS_NEW[events]]
     assert len(events) > 200 * (split == TEST)
     rng = np.random.default_rng(task.SEED)
-    src, dst, _ = draw_negatives(SRC[pool], DST[pool], T[pool], len(pool) - len(events), rng)
+    src, dst, *_ = draw_negatives(SRC[pool], DST[pool], T[pool], len(pool) - len(events), rng)
     tables = recency_tables(events, visibility)
     scores = np.array([table[u, v] for table, u, v in zip(tables, src, dst, strict=True)])
 
@@ -70,8 +72,10 @@ def test_ap_and_auc_are_means_over_windows(log, visibility, split, subset):
     for column, kind in enumerate(["rnd", "hist", "ind"], start=1):
         windows = np.split(scores[:, [0, column]], range(200, len(scores), 200))
         for name, metric in (("ap", average_precision_score), ("auc", roc_auc_score)):
-            expected = np.mean([metric([1, 0] * len(w), w.ravel()) for w in windows])
-            assert found[kind][name] == pytest.approx(expected)
+            each = [metric([1, 0] * len(w), w.ravel()) for w in windows]
+            assert found[kind][name] == pytest.approx(np.mean(each))
+            error = sem(each) * student.ppf(0.975, len(each) - 1) if len(each) > 1 else None
+            assert found[kind][f"{name}_error"] == pytest.approx(error)
 
 
 @both_visibilities
@@ -80,17 +84,16 @@ def test_ap_and_auc_are_means_over_windows(log, visibility, split, subset):
 def test_filtered_ranks_in_pieces_of_any_size(log, visibility, split, max_pairs, monkeypatch):
     monkeypatch.setattr("pyg_tnsf.engine.scorer.chunk_size", lambda *_: max_pairs)
     found, ranks = figures(log, visibility)[split.name], filtered_ranks(split, visibility)
-    assert found["ranking"] == pytest.approx(
-        {
-            "mrr": np.mean(1 / ranks),
-            "hits@1": np.mean(ranks <= 1),
-            "hits@10": np.mean(ranks <= 10),
-            "queries": split.end - split.start,
-            "candidates": len(set(DST[: split.end])),
-            "sampled_queries": False,
-            "sampled_candidates": False,
-        }
-    )
+    expected = {
+        "mrr": np.mean(1 / ranks),
+        "hits@1": np.mean(ranks <= 1),
+        "hits@10": np.mean(ranks <= 10),
+        "queries": split.end - split.start,
+        "candidates": len(set(DST[: split.end])),
+        "sampled_queries": False,
+        "sampled_candidates": False,
+    }
+    assert {name: found["ranking"][name] for name in expected} == pytest.approx(expected)
 
 
 def test_the_breakdown_divides_the_same_ranks(log):
@@ -131,7 +134,7 @@ def test_a_log_of_one_pair_has_no_hist_figure(make_log):
     log = make_log(np.zeros(9, int), np.ones(9, int), np.arange(9.0))
     found = Evaluator(log, {Split("test", 5, 9): EVERYTHING}).run(baseline_streams(log))
     found = found["recency"]["test"]
-    assert found["transductive"]["hist"] == {"ap": None, "auc": None}
+    assert found["transductive"]["hist"]["ap"] is found["transductive"]["hist"]["auc"] is None
     assert (found["transductive"]["rnd"]["auc"], found["ranking"]["mrr"]) == (0.5, 1)
 
 

@@ -21,7 +21,7 @@ def test_each_kind_follows_the_protocol(tiny_logs, data, window):
     src, dst, t = data.draw(tiny_logs)
     start = int(t.searchsorted(data.draw(st.sampled_from(list(t)))))
     with patch.object(negatives, "WINDOW", window):
-        all_src, all_dst, mask = draw_negatives(src, dst, t, start, np.random.default_rng(0))
+        all_src, all_dst, mask, _ = draw_negatives(src, dst, t, start, np.random.default_rng(0))
 
     assert pairs_of(all_src[:, 0], all_dst[:, 0]) == pairs_of(src[start:], dst[start:])
     np.testing.assert_array_equal(all_src[:, 1], src[start:])
@@ -52,7 +52,7 @@ def test_each_kind_follows_the_protocol(tiny_logs, data, window):
 def test_draws_are_uniform_over_what_is_distinct_however_often_it_occurred():
     dst = np.r_[np.zeros(500, int), np.arange(300), np.full(20_000, 300)]
     t = np.arange(len(dst), dtype=float)
-    _, drawn, _ = draw_negatives(np.zeros_like(dst), dst, t, 800, np.random.default_rng(0))
+    _, drawn, *_ = draw_negatives(np.zeros_like(dst), dst, t, 800, np.random.default_rng(0))
     for column, size in ((1, 301), (2, 300)):
         counts = Counter(drawn[:, column])
         assert len(counts) == size

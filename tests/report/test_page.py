@@ -23,10 +23,10 @@ def text_of(page):
 def test_the_page_shows_the_runs_figures(metrics):
     page = render_report(json.loads(json.dumps(metrics)))
     assert page == render_report(metrics)
-    text = text_of(page)
+    text = re.sub(r" ±[\d.]+", "", text_of(page))
     for name, figures in ({"echo": metrics["test"]} | metrics["baselines"]).items():
         rows = [
-            [figures[subset][kind][measure] for kind in ("rnd", "hist", "ind")]
+            [kind[measure] for kind in figures[subset].values() if kind["informative"]]
             for subset in ("transductive", "inductive")
             for measure in ("ap", "auc")
         ]
@@ -35,7 +35,7 @@ def test_the_page_shows_the_runs_figures(metrics):
         for row in rows:
             assert " ".join([name, *(f"{100 * value:.1f}" for value in row)]) in text
     assert page.count("<svg") == 2
-    for said in ("hist AP", "epochs 2", "20 sampled destinations", "a larger --rank-candidates"):
+    for said in ("hist AP", "epochs 2", "20 sampled destinations", "--exact in place of"):
         assert said in text
 
 

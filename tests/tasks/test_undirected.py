@@ -38,7 +38,7 @@ def test_lists_hold_nodes_from_either_column_and_new_only_leaves_out_every_conta
 
 
 def test_each_event_is_ranked_from_both_ends_and_counted_once():
-    metrics = fit(read(TABLE), "edgebank", rank_queries="all").metrics
+    metrics = fit(read(TABLE), "edgebank", rank_queries="all", exact=True).metrics
     assert sum(metrics["events"].values()) == 400
     both = pd.concat([TABLE, TABLE.rename(columns={"src": "dst", "dst": "src"})])
     ranks = []
