@@ -46,7 +46,7 @@ class _CooccurrenceTracker(RecencyTracker):
     ) -> None:
         super().sweep(queries, nodes, rows, out)
         log, span = self.log, slice(*rows)
-        self.votes = with_room(self.votes, log.num_nodes)
+        self.votes = with_room(self.votes, log.num_nodes + 1)  # The last is for unknown nodes.
         history = *log.node_lists(), log.src, log.dst, log.t
         asked = queries.src[span], queries.dst[span], queries.visible[span]
         _count_votes(history, *asked, self.votes, out[1][span])
@@ -64,13 +64,13 @@ def _count_votes(
     voted = np.empty(ANCHORS * (1 + WITNESSES * 2 * REACH), np.int64)
     count, walked = 0, (-1, -1)
     for row in range(len(dst)):
-        for column in range(dst.shape[1]):
-            u, v = src[row, min(column, src.shape[1] - 1)], dst[row, column]
+        for first, u in enumerate(src[row]):
             if walked != (u, visible[row]):
                 for i in range(count):
                     votes[voted[i]] = 0
                 count, walked = _walk(history, u, visible[row], votes, voted), (u, visible[row])
-            out[row, column, VOTES] = votes[v] if v < len(votes) else 0
+            for column in range(first, dst.shape[1] if src.shape[1] == 1 else first + 1):
+                out[row, column, VOTES] = votes[min(dst[row, column], len(votes) - 1)]
     for i in range(count):
         votes[voted[i]] = 0
 

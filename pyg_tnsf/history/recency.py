@@ -48,7 +48,8 @@ class RecencyTracker(Tracker):
     def reserve(self, num_events: int) -> None:
         pairs = self.table.reserve(num_events * (1 + self.reads_types))
         roles = self.roles.reserve(3 * num_events) if self.reads_types else self.log.num_nodes
-        self.last, self.counts = with_room(self.last, pairs, -np.inf), with_room(self.counts, roles)
+        self.last = with_room(self.last, pairs, -np.inf)
+        self.counts = with_room(self.counts, roles + 1)
 
     def _arguments(self) -> tuple:
         log, table, roles = self.log, self.table, self.roles
@@ -87,9 +88,8 @@ class RecencyTracker(Tracker):
 
 @compiled(inline="always")
 def _decayed(counts: np.ndarray, node: int, now: float, scale: float) -> float:
-    if node >= len(counts) or not counts[node, 0]:
-        return 0.0
-    return counts[node, 0] * np.exp((counts[node, 1] - now) / scale)
+    node = min(node, len(counts) - 1)  # Unknown nodes read the blank row at the end.
+    return counts[node, 0] * np.exp(min(counts[node, 1] - now, 0) / scale)
 
 
 @compiled
@@ -121,13 +121,20 @@ def _sweep(
     for row in range(rows[0], rows[1]):
         _absorb(state, events, by_type, position, visible[row])
         position = visible[row]
-        for column in range(dst.shape[1]):
-            u, v = src[row, min(column, src.shape[1] - 1)], dst[row, column]
-            any_role = find_pair(roles, u, _ANY_TYPE) if by_type else u
-            gap = out[row, column, ANY_GAP] = t[row] - last[find_pair(cells, any_role, v)]
-            if by_type:
-                if gap < np.inf:
-                    gap = t[row] - last[find_pair(cells, find_pair(roles, u, types[row]), v)]
-                v = find_pair(roles, v, types[row])
-            out[row, column, GAP] = gap
-            out[row, column, POPULARITY] = _decayed(counts, v, t[row], scale)
+        now, sources, nodes, found = t[row], src[row], dst[row], out[row]
+        if not by_type:
+            for column, v in enumerate(nodes):
+                gap = now - last[find_pair(cells, sources[min(column, len(sources) - 1)], v)]
+                found[column, GAP] = found[column, ANY_GAP] = gap
+                found[column, POPULARITY] = _decayed(counts, v, now, scale)
+            continue
+        role = any_role = 0
+        for column, v in enumerate(nodes):
+            if column < len(sources):
+                role = find_pair(roles, sources[column], types[row])
+                any_role = find_pair(roles, sources[column], _ANY_TYPE)
+            gap = found[column, ANY_GAP] = now - last[find_pair(cells, any_role, v)]
+            found[column, GAP] = gap if gap == np.inf else now - last[find_pair(cells, role, v)]
+            found[column, POPULARITY] = _decayed(
+                counts, find_pair(roles, v, types[row]), now, scale
+            )

@@ -42,7 +42,7 @@ def test_a_rule_written_as_a_peer_gets_the_evaluator_s_figures(contest):
         items = np.arange(contest.num_items)
         return np.array([np.isin(items, own) for own in contest.histories(src, visible)], float)
 
-    predictor = fit(contest.events, "edgebank", rank_queries=50)
+    predictor = fit(contest.events, "edgebank", rank_queries=50, exact=True)
     ranks = contest.rank(contest.test, 50, edgebank)
     assert (1 / ranks).mean() == pytest.approx(predictor.metrics["test"]["ranking"]["mrr"])
     assert ranks.tolist() == contest.rank_predictor(contest.test, 50, predictor).tolist()

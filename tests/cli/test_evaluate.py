@@ -15,7 +15,7 @@ def test_it_gives_what_the_predictor_gives(cli, trained, logs):
     )
     assert json.loads(Path("later.json").read_text()) == expected
     assert "100 events, window visibility" in said
-    row = next(line for line in said.splitlines() if line.startswith("echo"))
+    row = next(line for line in said.splitlines() if line.startswith("echo  "))
     assert row.split()[7] == f"{100 * expected['test']['ranking']['mrr']:.1f}"
 
 

@@ -68,18 +68,21 @@ def test_table(train):
     rows, said = [line.split() for line in lines.splitlines()], " ".join(lines.split())
     assert max(map(len, lines.splitlines())) <= 80
     assert "Test split: 90 events, window visibility" in said
-    assert "20 sampled events of 90" in said
+    assert "a sample of 20 queries" in said
     assert "--rank-queries all" in said
     figures = metrics_of("run")["baselines"]["edgebank"]
     pairs = [figures["transductive"][k][m] for m in ("ap", "auc") for k in ("rnd", "hist", "ind")]
     ranks = [figures["ranking"][name] for name in ("mrr", "hits@1", "hits@10")]
-    assert ["edgebank", *(f"{100 * value:.1f}" for value in pairs + ranks)] in rows
+    shown = [figures["transductive"][k]["informative"] for k in ("rnd", "hist", "ind")] * 2
+    cells = zip(pairs + ranks, shown + [True] * 3, strict=True)
+    assert ["edgebank", *(f"{100 * value:.1f}" if show else "-" for value, show in cells)] in rows
+    assert lines.startswith("No verdict: too few events were ranked (20).")
 
 
 def test_no_test_split(train):
     said = train("--model recency --test-ratio 0").stdout
     assert "Validation split" in said
-    assert "sampled" not in said
+    assert "sample" not in said
 
 
 def test_each_run_gets_a_new_folder(train):

@@ -25,9 +25,9 @@ def test_a_shared_first_place_is_no_hit_at_one():
 @pytest.mark.parametrize("num_sources", [3, 40])
 def test_error_bars_cover_the_true_mean_when_queries_come_in_like_runs(num_sources):
     rng, covered = np.random.default_rng(0), []
-    for _ in range(400):
+    for _ in range(2000):
         run = np.arange(400) // 10
         values = rng.normal(size=40)[run] + rng.normal(size=400) / 4
         found = summarise({"x": values}, run % num_sources)
         covered.append(abs(found["x"]) <= found["x_error"])
-    assert 0.92 < np.mean(covered) < 0.98
+    assert 0.93 < np.mean(covered) < 0.97
