@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 _FEWEST_SOURCES, _STRETCHES = 10, 20
 
@@ -37,7 +38,7 @@ def source_groups(src: np.ndarray) -> np.ndarray:
     One source's queries succeed and fail together, so each source is a group. Where the sources
     are too few to show a spread, each stretch of consecutive queries is one.
     """
-    sources, groups = np.unique(src, return_inverse=True)
+    groups, sources = pd.factorize(src)
     if len(sources) >= _FEWEST_SOURCES:
         return groups
     return np.arange(len(src)) * min(len(src), _STRETCHES) // len(src)

@@ -55,8 +55,8 @@ def evaluate(
     trained: np.ndarray,
     schema: Schema,
     how: Measuring,
-    team: Team = ALONE,
     share: float = 1,
+    team: Team = ALONE,
 ) -> dict[str, Any]:
     """The model on each split, and the baselines on the last. `share` scales the budget."""
     log, horizon, profile = stream.log, None, stream.log.profile

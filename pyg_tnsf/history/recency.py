@@ -135,6 +135,5 @@ def _sweep(
                 any_role = find_pair(roles, sources[column], _ANY_TYPE)
             gap = found[column, ANY_GAP] = now - last[find_pair(cells, any_role, v)]
             found[column, GAP] = gap if gap == np.inf else now - last[find_pair(cells, role, v)]
-            found[column, POPULARITY] = _decayed(
-                counts, find_pair(roles, v, types[row]), now, scale
-            )
+            counted = find_pair(roles, v, types[row])
+            found[column, POPULARITY] = _decayed(counts, counted, now, scale)

@@ -123,7 +123,7 @@ def update(
         if num_held_out:
             split = Split("test", first_held_out * size, len(log))
             how = record.schema, settings.measuring
-            figures |= evaluate(stream, [split], trained, *how, share=_RANKING_SHARE)
+            figures |= evaluate(stream, [split], trained, *how, _RANKING_SHARE)
         recent, touched = Recent(first_new * size, int(older) * size), np.arange(len(log))
         if has_weights:
             settings = dataclasses.replace(settings, seed=seed)

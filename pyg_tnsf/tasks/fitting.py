@@ -192,7 +192,7 @@ def fit(
     metrics = {
         "test": None,
         "val": None,
-        **evaluate(stream, run.measured, trained, run.schema, run.settings.measuring, team),
+        **evaluate(stream, run.measured, trained, run.schema, run.settings.measuring, team=team),
         "events": {
             name: sizes.get(name, 0) // stream.log.entries_per_event
             for name in ("train", "test", "val")
