@@ -13,7 +13,6 @@ from pyg_tnsf.utils.limits import memory_bytes
 
 SCORES_AT_ONCE = 1 << 20
 _ROW_BYTES = 120  # that a row of the answer takes at the peak, as a DataFrame is made of it
-_NOTHING = np.empty(0, np.int64)
 
 
 class Lists(NamedTuple):
@@ -28,14 +27,18 @@ class Lists(NamedTuple):
 
     def ranks(self) -> np.ndarray:
         """Each entry's place in its list, from 1."""
-        return np.arange(1, len(self.row) + 1) - self.row.searchsorted(self.row)
+        return _ranks(self.row)
 
     @staticmethod
     def joined(parts: Iterable["Lists"]) -> "Lists":
         """Whole lists, in the order of their rows."""
-        empty = Lists(_NOTHING, _NOTHING, np.empty(0))
-        lists = Lists(*map(np.concatenate, zip(empty, *parts, strict=True)))
+        lists, *others = list(parts) or [_NO_LISTS]
+        if others:
+            lists = Lists(*map(np.concatenate, zip(lists, *others, strict=True)))
         return lists.take(lists.row.argsort(kind="stable"))
+
+
+_NO_LISTS = Lists(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
 
 
 class Asked(NamedTuple):
@@ -101,7 +104,7 @@ def best(live: LiveStream, asked: Asked, entries: Lists, k: int) -> np.ndarray:
     """The places of each row's `k` best entries, best first. Ties go to the older node."""
     ages = live.catalogue.ages(entries.node, asked.visible[entries.row])
     order = np.lexsort((ages, -entries.score, entries.row))
-    return order[entries.take(order).ranks() <= k]
+    return order[_ranks(entries.row[order]) <= k]
 
 
 def batches(costs: np.ndarray) -> Iterator[slice]:
@@ -116,8 +119,10 @@ def has_pairs(
     row: np.ndarray, node: np.ndarray, pairs: tuple[np.ndarray, np.ndarray]
 ) -> np.ndarray:
     """Whether each row and node are among the pairs of rows and nodes."""
-    width = max(node.max(initial=0), pairs[1].max(initial=0)) + 1
-    return np.isin(row * width + node, pairs[0] * width + pairs[1])
+    keys, among = row << 32 | node, np.sort(pairs[0] << 32 | pairs[1])
+    if not len(among):
+        return np.zeros(keys.shape, bool)
+    return among.take(among.searchsorted(keys), mode="clip") == keys  # Quicker than np.isin.
 
 
 def check_size(num_lists: int, length: int) -> None:
@@ -126,6 +131,10 @@ def check_size(num_lists: int, length: int) -> None:
             f"{num_lists:,} lists of {length:,} need about {needed / 1e9:.0f} GB, which is more "
             "than this machine has. Lower k, or ask for fewer lists in one call"
         )
+
+
+def _ranks(row: np.ndarray) -> np.ndarray:
+    return np.arange(1, len(row) + 1) - row.searchsorted(row)
 
 
 class _Ranker:
@@ -139,11 +148,11 @@ class _Ranker:
     ) -> Iterator[Lists]:
         """Lists from all of one pool, or for each row from as many of its first as are `known`."""
         widths = np.full(len(asked.row), len(pool)) if known is None else known
-        widest = int(widths.max(initial=0))
+        widest = int(widths[-1]) if len(widths) else 0
         check_size(len(widths), min(self.choice.k, widest))
         for rows in self._batches(asked, widest):
             part, width = asked.take(rows), widths[rows.stop - 1]
-            grid = np.broadcast_to(pool[:width], (len(part.row), width))
+            grid = pool[None, :width].repeat(len(part.row), axis=0)
             allowed = self._allowed(part, grid, self.choice.new_only)
             if widths[rows.start] < width:
                 allowed &= np.arange(width) < widths[rows, None]
@@ -166,6 +175,8 @@ class _Ranker:
         return found, asked.take(is_short)
 
     def _batches(self, asked: Asked, width: int) -> Iterator[slice]:
+        if len(asked.row) == 1:  # A server's usual call, where microseconds count.
+            return iter([slice(0, 1)])
         costs = self.choice.excluded.counts(asked.node) + width
         if self.choice.new_only:
             costs += self.live.log.event_counts(asked.node)
@@ -189,17 +200,20 @@ class _Ranker:
         return allowed
 
     def _best(self, asked: Asked, grid: np.ndarray, allowed: np.ndarray) -> Lists:
-        if not (wanted := allowed.any(axis=0)).all():
+        if not (is_whole := allowed.all()):
+            wanted = allowed.any(axis=0)
             grid, allowed = grid[:, wanted], allowed[:, wanted]
         if not allowed.size:
-            return Lists.joined([])
-        k, scores = self.choice.k, np.where(allowed, self._scores(asked, grid), -np.inf)
+            return _NO_LISTS
+        k, scores = self.choice.k, self._scores(asked, grid)
+        if not is_whole:
+            scores[~allowed] = -np.inf
         if k < grid.shape[1]:
             allowed &= scores >= np.partition(scores, -k, axis=1)[:, -k, None]
         row, column = allowed.nonzero()
-        entries = Lists(row, grid[row, column], scores[row, column])
-        entries = entries.take(best(self.live, asked, entries, k))
-        return entries._replace(row=asked.row[entries.row])
+        node, score = grid[row, column], scores[row, column]
+        chosen = best(self.live, asked, Lists(row, node, score), k)
+        return Lists(asked.row[row[chosen]], node[chosen], score[chosen])
 
     def _scores(self, asked: Asked, grid: np.ndarray) -> np.ndarray:
         score, keys = self.live.score, self.choice.fresh_keys
