@@ -1,6 +1,7 @@
 """A trained model that goes on with its stream."""
 
 import copy
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import torch
 
 from pyg_tnsf import migrations
+from pyg_tnsf.data.schema import Schema
 from pyg_tnsf.engine.stream import Stream
 from pyg_tnsf.evaluation.summary import MEASURING, evaluate
 from pyg_tnsf.evaluation.task import Split
@@ -125,9 +127,9 @@ class Predictor(Changes, Questions):
         if unknown := options.keys() - {*MEASURING}:
             raise ValueError(f"{min(unknown)} is not an option of evaluate")
         settings = Settings(**{name: plain(v) for name, v in options.items() if v is not None})
-        stream, first, count = self._with_later_events(src, dst, t, msg, edge_type)
+        stream, schema, first, count = self._with_later_events(src, dst, t, msg, edge_type)
         split = Split("test", first * stream.log.entries_per_event, len(stream.log))
-        figures = evaluate(stream, [split], self._record.trained, self.schema, settings.measuring)
+        figures = evaluate(stream, [split], self._record.trained, schema, settings.measuring)
         return figures | {"events": {"test": count}, "config": self.metrics["config"]}
 
     @exclusive
@@ -184,8 +186,9 @@ class Predictor(Changes, Questions):
         return ledger.rows(np.flatnonzero(np.isin(ledger.edge_type, types)))
 
     @exclusive
-    def _with_later_events(self, *columns: Any) -> tuple[Stream, int, int]:
-        """A replay that goes on with these events, their first row, and how many are targets."""
+    def _with_later_events(self, *columns: Any) -> tuple[Stream, Schema, int, int]:
+        """A replay that goes on with these events, a schema with their types, their first row, and
+        how many of them are targets."""
         record, held = self._record, self.ledger.t
         events, ends = self._arrivals(*columns)
         if len(events.t) == 0:
@@ -209,9 +212,10 @@ class Predictor(Changes, Questions):
         admit(record, events, ends, late="raise", repeats="keep", far_future=True)
         stream.log.follow(record.ledger, len(held))
         count = count_targets(record.ledger, stream.log.profile, len(held))
+        schema = dataclasses.replace(record.schema, types=copy.deepcopy(record.schema.types))
         record.recover()
         if not count:
             raise ValueError(
                 "none of these events is of the model's target, so none can be measured"
             )
-        return stream, len(held), count
+        return stream, schema, len(held), count

@@ -65,7 +65,7 @@ class Questions(Holder):
 
         Each row is one `reason`, with its `contribution`, a `sentence`, and as `evidence` a list of
         events before `t`. A link's contributions are Shapley values, and add up to its `score` less
-        its `baseline`: what the source would give a typical destination to which it has no tie.
+        its `baseline`: what the source would give a typical destination that is a stranger.
         """
         groups, pairs = groups_of(self._stream), self._pairs(src, dst, t, edge_type)
         return self._ask(lambda live: explain(live, self._record.schema, groups, pairs), pairs.t)

@@ -179,6 +179,14 @@ def test_a_new_type_lasts_as_long_as_its_events(rule, tmp_path):
     assert rule.score("a", [1, 2], edge_type="refund").tolist() == [1, 0]
 
 
+@pytest.mark.filterwarnings("ignore:.* is a new type")
+def test_events_on_trial_may_have_a_new_type(rule):
+    events = {"src": "a", "dst": [1, 1, 2], "t": [300, 301, 301], "edge_type": "wish"}
+    assert rule.score_events(events).score.tolist() == [0, 1, 0]
+    assert list(rule.evaluate(events)["test"]["types"]) == ["wish"]
+    assert len(rule.schema.types) == 3
+
+
 def test_forgetting_one_type(rule):
     gone = (HEAD.action == "view") & (HEAD.t < 100) | (HEAD.action != "buy") & (HEAD.user == "a")
     count = rule.forget(before=100, edge_type="view") + rule.forget("a", edge_type=["view", "cart"])

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from pyg_tnsf.loader.inputs import Inputs
-from pyg_tnsf.serving.explanation.groups import FEATURES, TIES, Groups, reason_of
+from pyg_tnsf.serving.explanation.groups import CONNECTIONS, FEATURES, Groups, reason_of
 
 _PAIRS_AT_ONCE = 1 << 12
 
@@ -32,8 +32,8 @@ def attribute(
 
     Args:
         score: The model's scores `[1, C]`.
-        inputs: One row, of the link and then the other destinations, whose ties to the source are
-            removed here. With two `directions`, the same pairs follow with their ends swapped.
+        inputs: One row, of the link and then the other destinations, which are made strangers here.
+            With two `directions`, the same pairs follow with their ends swapped.
     """
     mixer = _Mixer(inputs, groups, directions)
     count = len(mixer.players)
@@ -69,10 +69,10 @@ class _Mixer:
         pairs = inputs.pairs[0].unflatten(0, (directions, -1))  # [directions, 1 + R, F]
         rows = inputs.dst[0, : pairs.size(1)]
         self.statistics, self.node = nodes.statistics[rows], nodes.node[rows]
-        is_tie = torch.tensor([reason_of(group) in TIES for group in groups.of_pairs])
+        is_connection = torch.tensor([reason_of(group) in CONNECTIONS for group in groups.of_pairs])
         self.own_pair = pairs[:, None, :1]
-        untied = torch.from_numpy(groups.untied).to(pairs.dtype)
-        self.other_pairs = torch.where(is_tie, untied, pairs[:, None, 1:])
+        unconnected = torch.from_numpy(groups.unconnected).to(pairs.dtype)
+        self.other_pairs = torch.where(is_connection, unconnected, pairs[:, None, 1:])
 
         x = nodes.x[self.node]
         differs = [

@@ -22,7 +22,7 @@ class Told(NamedTuple):
 class Witness:
     """Reads the first `visible` entries of a history for what it says of one link.
 
-    Each reason has a method of its name. It gives None if the history holds no such tie.
+    Each reason has a method of its name. It gives None if the history holds no such connection.
 
     Args:
         typical: The destinations that the link's own is compared with.
@@ -41,7 +41,7 @@ class Witness:
             method: Callable[..., Told | None] = getattr(witness, reason)
             if told := method(int(place)) if place else method():
                 return told
-        return Told(f"{self.source} and {self.destination} have no such tie")
+        return Told(f"{self.source} and {self.destination} have no such connection")
 
     def history(self) -> Told:
         words, own = self.words, self._between(self.src, self.dst)

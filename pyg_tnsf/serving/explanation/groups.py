@@ -25,8 +25,8 @@ _PATTERNS = {
     r"(in|out)_(mean|last)_feature_": "event_features",
     r"(in|out)_": "activity",
 }
-#: The reasons that are ties between the two ends. Every pair of strangers reads the same for them.
-TIES = ("history", "itself", "follows", "peers", "contacts", "paths")
+#: The reasons that connect the two ends. Every pair of strangers reads the same for them.
+CONNECTIONS = ("history", "itself", "follows", "peers", "contacts", "paths")
 OTHER, FEATURES = "other", "features"
 
 
@@ -34,13 +34,13 @@ class Groups(NamedTuple):
     """The group of each statistic.
 
     Attributes:
-        untied: What a pair's statistics are where its ends have no tie.
-        has_floor: Whether the score of a pair with no tie is a stand-in for minus infinity.
+        unconnected: What a pair's statistics are where its ends have no connection.
+        has_floor: Whether the score of a pair with no connection is a stand-in for minus infinity.
     """
 
     of_nodes: list[str]
     of_pairs: list[str]
-    untied: np.ndarray
+    unconnected: np.ndarray
     has_floor: bool = False
 
 
@@ -66,8 +66,8 @@ def groups_of(stream: Stream) -> Groups:
             columns = {GAP: "history", ANY_GAP: "history", POPULARITY: "activity"}
             columns |= {VOTES: "peers"} if isinstance(spec, CooccurrenceStatistics) else {}
             of_pairs = [columns[column] for column in range(len(columns))]
-            untied = np.where(np.array(of_pairs) == "history", np.inf, 0)
-            return Groups([], of_pairs, untied, has_floor=isinstance(model, Recency))
+            unconnected = np.where(np.array(of_pairs) == "history", np.inf, 0)
+            return Groups([], of_pairs, unconnected, has_floor=isinstance(model, Recency))
     raise ValueError(
         f"explain works for echo and the rules, whose scores rest on named statistics. Those of "
         f"{model_name(model)} do not, so no reason could be traced to events"

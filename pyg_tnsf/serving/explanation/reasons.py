@@ -44,7 +44,7 @@ def _reasons(
     score, inputs = live.inputs(pairs.src[own], grid, pairs.t[own], pairs.edge_type[own], keys)
     if groups.has_floor:  # No sum with that floor would keep a digit of the score.
         oldest = t - log.t[0] if visible else 0
-        groups = groups._replace(untied=np.minimum(groups.untied, oldest))
+        groups = groups._replace(unconnected=np.minimum(groups.unconnected, oldest))
     found = attribute(score, inputs, groups, directions=1 + log.undirected)
 
     words = Wording(schema, live.ledger, log, pairs.ends.fresh, t)

@@ -58,7 +58,7 @@ class Wording:
         counts = Counter(f"type {name}" if _is_number(name) else name for name in names)
         if len(counts) == 1:
             return f" ({next(iter(counts))})"
-        listed = [f"{name} {times(count)}" for name, count in counts.most_common(_MOST_TYPES)]
+        listed = [f"{count:,} × {name}" for name, count in counts.most_common(_MOST_TYPES)]
         return f" ({', '.join(listed)}{', …' * (len(counts) > _MOST_TYPES)})"
 
     def ends(self, entry: int) -> tuple[int, int]:

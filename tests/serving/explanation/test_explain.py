@@ -11,7 +11,7 @@ from pyg_tnsf import fit, read_events
 from pyg_tnsf.engine.lookup import Lookup
 from pyg_tnsf.history.queries import Queries
 from pyg_tnsf.serving.explanation.attribution import shapley_values
-from pyg_tnsf.serving.explanation.groups import OTHER, TIES, group_of, reason_of
+from pyg_tnsf.serving.explanation.groups import CONNECTIONS, OTHER, group_of, reason_of
 
 RNG = np.random.default_rng(0)
 IDS = [f"n{i}" for i in range(14)]
@@ -79,7 +79,7 @@ def test_reasons_add_up_and_rest_on_real_earlier_events(predictors, case):
         assert [total, part.score.iloc[0]] == pytest.approx([score, score], abs=1e-4, rel=1e-6)
         for reason in part.itertuples():
             assert all(event in events and event["t"] < time for event in reason.evidence)
-            assert "no such tie" not in reason.sentence
+            assert "no such connection" not in reason.sentence
             assert reason.evidence or reason.reason not in ("follows", "peers", "contacts", "paths")
 
 
@@ -99,7 +99,9 @@ def test_contributions_match_brute_force_on_the_model(predictors):
     queries = Queries(u[None], v[None], clock, stream.log.visible(clock))
     inputs = Lookup(stream.log, stream.needs)(queries)
     of_pairs, of_nodes = (np.array(list(map(group_of, n))) for n in (spec.of_pairs, spec.of_nodes))
-    untied = inputs.pairs * torch.tensor([reason_of(group) not in TIES for group in of_pairs])
+    unconnected = inputs.pairs * torch.tensor(
+        [reason_of(group) not in CONNECTIONS for group in of_pairs]
+    )
 
     @functools.cache
     def worth(groups):
@@ -109,7 +111,7 @@ def test_contributions_match_brute_force_on_the_model(predictors):
             statistics, node, pair = (
                 nodes.statistics[rows],
                 nodes.node[rows],
-                untied[0, column].clone(),
+                unconnected[0, column].clone(),
             )
             for group in groups:
                 pair[of_pairs == group] = inputs.pairs[0, 0, of_pairs == group]
@@ -125,14 +127,14 @@ def test_contributions_match_brute_force_on_the_model(predictors):
             )
         return np.mean(scores)
 
-    tied = {*of_pairs[(inputs.pairs[0, 0] != untied[0, 0]).numpy()]}
-    groups = sorted(tied | {"activity", "event_features", "features"})
+    connected = {*of_pairs[(inputs.pairs[0, 0] != unconnected[0, 0]).numpy()]}
+    groups = sorted(connected | {"activity", "event_features", "features"})
     orders, expected = list(permutations(groups)), dict.fromkeys(map(reason_of, groups), 0)
     for order in orders:
         for place, group in enumerate(order):
             gain = worth(frozenset(order[: place + 1])) - worth(frozenset(order[:place]))
             expected[reason_of(group)] += gain / len(orders)
-    assert len(tied) >= 2
+    assert len(connected) >= 2
     assert found.baseline[0] == pytest.approx(worth(frozenset()), abs=1e-5)
     assert found.groupby("reason").contribution.sum().to_dict() == pytest.approx(expected, abs=1e-5)
 
@@ -170,11 +172,9 @@ def test_sentences_are_in_the_users_terms(small_model):
     assert [event["src"] for event in found.evidence["follows"]] == ["bob"] * 2 + ["cy"] * 2 + [
         "ann"
     ]
-    assert found.sentence["activity"].startswith(
-        "p9 has 4 events (view 3 times, buy once) from 2 s"
-    )
+    assert found.sentence["activity"].startswith("p9 has 4 events (3 × view, 1 × buy) from 2 s")
     assert said(echo, "bob", "p9", "2026-01-09").sentence["history"] == (
-        "bob had p9 twice (buy once, view once), last on Thursday 8 January at 10:00 (view)"
+        "bob had p9 twice (1 × buy, 1 × view), last on Thursday 8 January at 10:00 (view)"
     )
     assert said(echo, "bob", "p7").sentence["history"].endswith("Tuesday 30 December 2025 (view)")
     assert said(fitted("cooccurrence", table, reading), "ann", "p9").sentence["peers"] == (
