@@ -20,7 +20,9 @@ from rectools.models.nn.transformers.lightning import TransformerLightningModule
 from peers.peer import Peer, Settings
 from pyg_tnsf.nn.cpu.linear import linear
 
-MAX_EPOCHS, PATIENCE = 40, 3
+MAX_EPOCHS = 40
+# Both must pass without a gain. A small log's first epochs learn little but popularity.
+PATIENT_EPOCHS, PATIENT_BATCHES = 3, 900
 MAX_LENGTH = 50
 TARGETS_IN_A_BATCH = 640
 
@@ -50,7 +52,8 @@ class EarlyStop(lightning.Callback):
         module.train()
         if (since_best := len(self.curve) - 1 - int(np.argmax(self.curve))) == 0:
             self.weights = copy.deepcopy(module.state_dict())
-        trainer.should_stop = since_best >= PATIENCE
+        batches = since_best * trainer.num_training_batches
+        trainer.should_stop = since_best >= PATIENT_EPOCHS and batches >= PATIENT_BATCHES
 
 
 class Stopwatch(lightning.Callback):
