@@ -1,29 +1,32 @@
 """The Temporal Graph Benchmark's protocol: given splits, and given candidates for each event."""
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
+import torch
 from torch_geometric.data import TemporalData
 
 from pyg_tnsf.data.cells import as_array
-from pyg_tnsf.data.nodes import NodeIndex
-from pyg_tnsf.evaluation.candidate_lists import CandidateLists, ListTask
-from pyg_tnsf.evaluation.evaluator import answer, baseline_streams
-from pyg_tnsf.evaluation.summary import MODEL
-from pyg_tnsf.evaluation.task import Split
+from pyg_tnsf.evaluation.candidate_lists import CandidateLists
+from pyg_tnsf.evaluation.pool import sample
+from pyg_tnsf.evaluation.task import SEED, Split
 from pyg_tnsf.io.read import read_events
 from pyg_tnsf.models.base import LinkModel
 from pyg_tnsf.models.registry import DEFAULT_MODEL
 from pyg_tnsf.serving.predictor import Predictor
 from pyg_tnsf.tasks.fitting import fit
+from pyg_tnsf.tasks.lists import Listed, rank_listed
 from pyg_tnsf.training.settings import Settings
 from pyg_tnsf.utils.distributed import ALONE, Team
+from pyg_tnsf.utils.options import check_count
 
 _MASKS = ("train_mask", "val_mask", "test_mask")
 _MEMBERS = ("get_TemporalData", *_MASKS, "negative_sampler", "load_val_ns", "load_test_ns")
-_QUERY_BATCH = 1024  # TGB answers in Python lists, which are large
+# Most tkgl data sets store only what to leave out, and make a list of all other nodes when asked.
+_QUERY_BATCH, _HELD_IDS = 32, 1 << 26
 
 
 def fit_tgb(
@@ -31,6 +34,7 @@ def fit_tgb(
     model: str | LinkModel = DEFAULT_MODEL,
     *,
     visibility: str = "window",
+    list_queries: int | None = None,
     distributed: bool = True,
     **options: Any,
 ) -> Predictor:
@@ -39,106 +43,64 @@ def fit_tgb(
     The predictor's `metrics["tgb"]` has the figures under `"val"` and `"test"`.
 
     Args:
-        dataset: A `PyGLinkPropPredDataset` of `py-tgb`, or an object with the same members.
+        dataset: A `PyGLinkPropPredDataset` of `py-tgb`, or an object with the same members. It
+            may be of the kinds `tgbl`, `tkgl` and `thgl`.
         visibility: `"window"` is the rule of TGB's examples.
+        list_queries: Rank only a seeded sample of this many events of each split among their
+            lists. By default all are ranked, as TGB's leaderboards require.
         **options: As for `fit`, less those that would change the splits.
     """
     for name in ("val_ratio", "test_ratio", "val_from", "test_from", "hold_out_nodes"):
         if options.pop(name, None) is not None:
             raise ValueError(f"{name} does not apply: the data set's masks give the splits")
     Settings(visibility=visibility)
+    if list_queries is not None:
+        check_count("list_queries", list_queries, 1)
     if missing := [name for name in _MEMBERS if not hasattr(dataset, name)]:
         raise ValueError(f"this is not a PyGLinkPropPredDataset: it has no {missing[0]}")
-    data = copy.copy(dataset.get_TemporalData())
-    if "edge_type" in data:
-        raise ValueError(
-            "this data set asks for links of a given type, and the models predict untyped links; "
-            "use a tgbl data set"
-        )
-    if (x := getattr(dataset, "node_feat", None)) is not None:
-        data.x = x
+    data = _with_features(dataset)
     events = read_events(data)
     order = np.argsort(as_array(data.t), kind="stable")
     splits = _masked_splits(dataset, order, events.t.numpy())
+    is_asked = np.ones(len(order), bool)
+    if (target := options.get("target")) is not None:
+        is_asked = np.isin(events.get("edge_type"), events.schema.types.encode(target, "target"))
 
     # Read first, so that a bad list costs no training.
-    nodes, lists = copy.deepcopy(events.schema.nodes), {}
+    nodes, listed = copy.deepcopy(events.schema.nodes), {}
     for split in splits:
-        asked = _ask(dataset, data, order[split.start : split.end], split.name)
-        lists[split] = CandidateLists.of(asked, nodes)
-        if (count := len(lists[split].lengths)) != split.end - split.start:
-            raise ValueError(f"{count:,} lists for {split.end - split.start:,} {split.name} events")
+        getattr(dataset, f"load_{split.name}_ns")()
+        rows = split.start + np.flatnonzero(is_asked[split.start : split.end])
+        rows = rows[sample(len(rows), list_queries or len(rows), SEED)]
+        ask = partial(_ask, dataset.negative_sampler, data, order[rows], split.name)
+        listed[split] = Listed(rows, CandidateLists(ask, nodes, _HELD_IDS))
 
-    # These quantiles fall halfway between the last event of one part and the first of the next.
-    val, test = ((split.start - 0.5) / (len(order) - 1) for split in splits)
-    options |= {"val_ratio": test - val, "test_ratio": 1 - test, "visibility": visibility}
+    options |= {f"{split.name}_from": events.t[split.start].item() for split in splits}
+    options["visibility"] = visibility
     predictor = fit(events, model, distributed=distributed, **options)
     team = Team.current() if distributed else ALONE
-    predictor.metrics["tgb"] = _rank(predictor, nodes, lists, visibility, team)
+    predictor.metrics["tgb"] = figures = rank_listed(predictor, nodes, listed, visibility, team)
+    for split in splits:
+        whole = int(is_asked[split.start : split.end].sum())
+        figures[split.name]["sampled_queries"] = figures[split.name]["queries"] < whole
     return predictor
 
 
-def rank_lists(
-    predictor: Predictor,
-    candidates: Iterable[Any],
-    *,
-    start: int | None = None,
-    visibility: str = "event",
-    keep_scores: bool = False,
-) -> dict[str, Any]:
-    """Ranks observed events' destinations among given candidates, as of each event's own time.
-
-    Returns MRR, Hits@1 and Hits@10, with the baselines' under `"baselines"`. Changes nothing.
-
-    Args:
-        candidates: A list of destination ids, of any length, for each event in time order.
-        start: How many events precede the first list's. By default the lists end with the log.
-        keep_scores: Add the model's `"scores"`: `"pos"`, and an array per event under `"neg"`.
-    """
-    Settings(visibility=visibility)
-    nodes = copy.deepcopy(predictor.schema.nodes)
-    lists = CandidateLists.of(candidates, nodes)
-    if not (count := len(lists.lengths)):
-        raise ValueError("there are no lists of candidates")
-    if start is None:
-        start = predictor.num_events - count
-    elif isinstance(start, bool) or not isinstance(start, int | np.integer):
-        raise ValueError(f"start must be a whole number of events, not {start!r}")
-    trained, total = predictor.num_learned, predictor.num_events
-    if not trained <= start <= total - count:
-        raise ValueError(
-            f"{count:,} lists from event {start:,} do not fit: the predictor has observed "
-            f"{total:,} events, and trained on {trained:,} of them"
-        )
-    split = Split("lists", start, start + count)
-    return _rank(predictor, nodes, {split: lists}, visibility, ALONE, keep_scores)[split.name]
-
-
-def _rank(
-    predictor: Predictor,
-    nodes: NodeIndex,
-    lists: dict[Split, CandidateLists],
-    visibility: str,
-    team: Team,
-    keep_scores: bool = False,
-) -> dict[str, Any]:
-    """`nodes` are the predictor's, then the candidates that no event has."""
-    stream, ledger = predictor.replay(), predictor.ledger
-    log, kept = stream.log, MODEL if keep_scores else None
-    log.add_keys(nodes.keys()[len(ledger.keys) :])
-    tasks = {}
-    for split, candidates in lists.items():
-        src, dst = (end[split.start : split.end] for end in (ledger.src, ledger.dst))
-        tasks[split] = ListTask(log, split, src, dst, candidates, visibility, kept)
-    baselines = baseline_streams(log)
-    answer(list(tasks.values()), {MODEL: stream, **baselines}, team)
-    return {
-        split.name: task.results(MODEL, split)
-        | {"baselines": {name: task.results(name, split) for name in baselines}}
-        | {"visibility": visibility}
-        | ({"scores": task.scores()} if kept else {})
-        for split, task in tasks.items()
-    }
+def _with_features(dataset: Any) -> TemporalData:
+    """The events, with a row of `msg` each. Nodes' features and types, one-hot, make up `x`."""
+    data = copy.copy(dataset.get_TemporalData())
+    if "edge_type" in data and "msg" in data and 2 * len(data.msg) == len(data.src):
+        # A tkgl data set appends the inverse of every fact, but not its features.
+        data.msg = torch.cat([data.msg, data.msg])
+    parts = []
+    if (x := getattr(dataset, "node_feat", None)) is not None:
+        parts.append(as_array(x))
+    if (node_type := getattr(dataset, "node_type", None)) is not None:
+        node_type = as_array(node_type)
+        parts.append((node_type[:, None] == np.unique(node_type)).astype(np.float32))
+    if parts:
+        data.x = torch.from_numpy(np.column_stack(parts))
+    return data
 
 
 def _masked_splits(dataset: Any, order: np.ndarray, t: np.ndarray) -> list[Split]:
@@ -161,8 +123,11 @@ def _masked_splits(dataset: Any, order: np.ndarray, t: np.ndarray) -> list[Split
     return [Split("val", val_start, test_start), Split("test", test_start, len(t))]
 
 
-def _ask(dataset: Any, data: TemporalData, e_id: np.ndarray, split: str) -> Iterator[Any]:
-    getattr(dataset, f"load_{split}_ns")()
-    for rows in np.array_split(e_id, -(-len(e_id) // _QUERY_BATCH)):
-        events = data.src[rows], data.dst[rows], data.t[rows]
-        yield from dataset.negative_sampler.query_batch(*events, split_mode=split)
+def _ask(sampler: Any, data: TemporalData, e_id: np.ndarray, split: str) -> Iterator[Any]:
+    columns = [data[name] for name in ("src", "dst", "t", "edge_type") if name in data]
+    for start in range(0, len(e_id), _QUERY_BATCH):
+        rows = e_id[start : start + _QUERY_BATCH]
+        lists = sampler.query_batch(*(column[rows] for column in columns), split_mode=split)
+        if len(lists) != len(rows):
+            raise ValueError(f"query_batch gave {len(lists)} lists for {len(rows)} {split} events")
+        yield from lists

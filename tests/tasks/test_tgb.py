@@ -77,7 +77,7 @@ def predictor(dataset):
 @pytest.mark.parametrize(("visibility", "max_pairs"), [("event", 4), ("window", 1000)])
 def test_recency_ranks_as_by_brute_force(dataset, visibility, max_pairs, monkeypatch):
     events = list(keys(dataset.sorted.src, dataset.sorted.dst, dataset.sorted.t))
-    monkeypatch.setattr("pyg_tnsf.tasks.fitting.evaluate", lambda *_: {})
+    monkeypatch.setattr("pyg_tnsf.tasks.fitting.evaluate", lambda *_, **__: {})
     monkeypatch.setattr("pyg_tnsf.engine.scorer.chunk_size", lambda *_: max_pairs)
     found = fit_tgb(dataset, "edgebank", visibility=visibility).metrics["tgb"]
     for name, start, end in (("val", VAL, TEST), ("test", TEST, END)):
@@ -102,7 +102,7 @@ def test_a_saved_predictor_ranks_the_same(dataset, predictor, tmp_path):
     predictor.save(tmp_path / "saved")
     loaded = Predictor.load(tmp_path / "saved")
     found = rank_lists(loaded, dataset.lists_of(VAL, TEST), start=VAL, visibility="window")
-    assert found == loaded.metrics["tgb"]["val"]
+    assert found | {"sampled_queries": False} == loaded.metrics["tgb"]["val"]
     assert loaded.schema.nodes == predictor.schema.nodes
 
 
@@ -134,6 +134,16 @@ def test_mrr_is_that_of_tgb_s_evaluator(dataset, predictor):
     assert_figures(found, {name: np.mean([row[name] for row in theirs]) for name in theirs[0]})
 
 
+def test_lists_in_many_chunks_give_the_same_scores(dataset, predictor, monkeypatch):
+    lists = dataset.lists_of(TEST, END)
+    whole = rank_lists(predictor, lists, keep_scores=True)["scores"]
+    monkeypatch.setattr("pyg_tnsf.evaluation.candidate_lists._IDS_AT_ONCE", 100)
+    chunked = rank_lists(predictor, iter(lists), keep_scores=True)["scores"]
+    assert list(map(len, chunked["neg"])) == list(map(len, lists))
+    assert chunked["pos"] == pytest.approx(whole["pos"], abs=1e-5)
+    assert np.concatenate(chunked["neg"]) == pytest.approx(np.concatenate(whole["neg"]), abs=1e-5)
+
+
 def test_node_features_are_used():
     dataset = GeneratedDataset()
     dataset.node_feat = torch.rand(103, 3)
@@ -163,9 +173,8 @@ def tie_across_the_cut(dataset):
         (move("val_mask", "test_mask", slice(None)), "val_mask selects no event"),
         (tie_across_the_cut, "strictly earlier"),
         (lambda d: setattr(d, "val_mask", d.val_mask.nonzero()[:, 0]), "a boolean for each"),
-        (lambda d: setattr(d.data, "edge_type", d.data.src), "untyped links"),
         (lambda d: delattr(d, "negative_sampler"), "has no negative_sampler"),
-        (lambda d: setattr(d, "query_batch", lambda *_, **__: [[1]]), "1 lists for 78 val"),
+        (lambda d: setattr(d, "query_batch", lambda *_, **__: [[1]]), "1 lists for 32 val"),
         (lambda d: d.lists.update(dict.fromkeys(d.lists, (0.5,))), "not an id"),
     ],
 )
@@ -176,9 +185,17 @@ def test_a_bad_data_set_is_refused_before_training(change, message, monkeypatch)
         fit_tgb(dataset)
 
 
-def test_options_that_would_change_the_splits_are_refused(dataset):
-    with pytest.raises(ValueError, match="hold_out_nodes does not apply"):
-        fit_tgb(dataset, hold_out_nodes=0.1)
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"hold_out_nodes": 0.1}, "hold_out_nodes does not apply"),
+        ({"list_queries": 0}, "list_queries must be a positive integer"),
+        ({"target": 1}, "target needs a log with types"),
+    ],
+)
+def test_bad_options_are_refused(dataset, options, message):
+    with pytest.raises(ValueError, match=message):
+        fit_tgb(dataset, **options)
 
 
 @pytest.mark.parametrize(
