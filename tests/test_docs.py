@@ -31,6 +31,12 @@ CLAIMS = {
     "README": ["len(best) == 3"],
     "index": ["len(untried) == 6", "set(untried.src) == {'c0', 'c2'}"],
     "tutorial": ["len(untried) == 6"],
+    "types": [
+        "set(both.metrics['test']['types']) == {'buy', 'cart'}",
+        "len(to_buy) == 5 and to_buy.merge(shop.events('buy'), on=['src', 'dst']).empty",
+        "sum(shop.metrics['events'].values()) == (table.action == 'buy').sum()",
+        "graph.metrics['test']['ranking']['queries'] == 2 * graph.metrics['events']['test']",
+    ],
     "training": ["loss.isfinite()"],
     "evaluation": [
         "len(set(aucs)) == 3",
