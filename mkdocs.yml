@@ -15,11 +15,13 @@ nav:
       - models.md
       - serving.md
       - questions.md
+      - types.md
       - drop-in.md
       - extending.md
   - Reference:
       - cli.md
       - results.md
+      - benchmarks.md
       - architecture.md
       - glossary.md
       - api.md

@@ -1,5 +1,6 @@
 """The logs that the benchmarks run on, and a model made ready for one."""
 
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
@@ -49,6 +50,15 @@ def load_shop(name: str, folder: Path | None) -> TemporalData:
     if name not in SHOPS:
         return read_events(generate_events(3000, 300, bipartite=True))
     return read_events(shop_table(folder, *SHOPS[name]), bipartite=True)
+
+
+def chosen(parser: ArgumentParser, args: Namespace, files: dict[str, str]) -> list[str]:
+    """The logs that `--logs` and `--data` ask for. A missing file ends the run before it begins."""
+    names = args.logs or (list(files) if args.data else ["generated"])
+    for name in files.keys() & names:
+        if not (args.data and (args.data / files[name]).is_file()):
+            parser.error(f"{name} needs {files[name]} in the folder given as --data")
+    return names
 
 
 def label(name: str) -> str:

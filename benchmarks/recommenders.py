@@ -2,7 +2,7 @@
 
     python benchmarks/recommenders.py --data FOLDER --cache FILE
 
-docs/recommenders.md says how to install the peers, and what each of them can see.
+docs/benchmarks.md says how to install the peers, and what each of them can see.
 """
 
 import argparse
@@ -18,6 +18,7 @@ from peers import PEERS, import_peer
 from peers.cache import Cache
 from peers.contest import Contest
 from peers.search import Search, rank_test, timed
+from ranks import error, rank_exactly, with_error
 from tables import print_table
 from turns import Rows
 
@@ -51,14 +52,14 @@ def run_ours(model: str, contest: Contest, seeds: list[int], queries: int) -> di
             predictor = fit(
                 contest.events, model, seed=seed, rank_queries=0, device="cpu", progress=False
             )
-        ranks.append(contest.rank_predictor(contest.test, queries, predictor))
+        ranks.append(rank_exactly(predictor, "test", queries)[1])
     mean_seconds = {clock: total / len(seeds) for clock, total in seconds.items()}
     epochs = len(predictor.metrics["curves"]) or ""
     return {"ranks": np.array(ranks), "epochs": epochs, "settings": "defaults", **mean_seconds}
 
 
 def accuracy(contest: Contest, cache: Cache, args: argparse.Namespace) -> Rows:
-    results = {}
+    results, src = {}, contest.log.src[contest.queries(contest.test, args.queries)]
     for name in sorted(args.only, key="echo".__eq__):
         if name in PEERS:
             result = run_peer(name, contest, cache, args.queries)
@@ -66,12 +67,12 @@ def accuracy(contest: Contest, cache: Cache, args: argparse.Namespace) -> Rows:
             result = run_ours(name, contest, args.seeds if name == "echo" else [0], args.queries)
         results[name] = reciprocal = (1 / result["ranks"]).mean(axis=0)
         rivals = [values for other, values in results.items() if other != "echo"]
-        lead = ratio(reciprocal, max(rivals, key=np.mean)) if name == "echo" and rivals else ""
+        best = max(rivals, key=np.mean) if name == "echo" and rivals else None
         yield {
             "Model": name,
-            "MRR": f"{100 * reciprocal.mean():.2f} ± {100 * standard_error(reciprocal):.2f}",
+            "MRR": with_error(reciprocal, src),
             "Hits@10": 100 * (result["ranks"] <= 10).mean(),
-            "Over the best other": lead,
+            "Over the best other": "" if best is None else ratio(reciprocal, best, src),
             "Epochs": result["epochs"],
             "Training (s)": result["wall"],
             "Training (CPU s)": result["cpu"],
@@ -79,14 +80,10 @@ def accuracy(contest: Contest, cache: Cache, args: argparse.Namespace) -> Rows:
         }
 
 
-def standard_error(values: np.ndarray) -> float:
-    return float(values.std(ddof=1) / np.sqrt(len(values)))
-
-
-def ratio(ours: np.ndarray, theirs: np.ndarray) -> str:
-    """Of two means over the same queries, with its standard error."""
+def ratio(ours: np.ndarray, theirs: np.ndarray, src: np.ndarray) -> str:
+    """Of two means over the same queries, with its error bar."""
     value = ours.mean() / theirs.mean()
-    return f"{value:.2f} ± {standard_error(ours - value * theirs) / theirs.mean():.2f}"
+    return f"{value:.2f} ± {error(ours - value * theirs, src) / theirs.mean():.2f}"
 
 
 def timing(contest: Contest, cache: Cache, args: argparse.Namespace) -> Rows:
@@ -132,10 +129,7 @@ def parse() -> argparse.Namespace:
         parser.error("--queries must be at least 2")
     if args.cache and not args.cache.parent.is_dir():
         parser.error(f"cannot write {args.cache}: its folder does not exist")
-    args.logs = args.logs or (list(logs.SHOPS) if args.data else ["generated"])
-    for name in logs.SHOPS.keys() & args.logs:
-        if not (args.data and (args.data / logs.SHOPS[name][0]).is_file()):
-            parser.error(f"{name} needs {logs.SHOPS[name][0]} in the folder given as --data")
+    args.logs = logs.chosen(parser, args, {name: file for name, (file, *_) in logs.SHOPS.items()})
     return args
 
 

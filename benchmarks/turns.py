@@ -81,6 +81,11 @@ def alone(side: Callable[[Report], None]) -> Result:
     return take_turns({"the case": side})["the case"]
 
 
+def fair_clock() -> Callable[[], float]:
+    """Processor time is steadier on a busy machine, but it would hide the gain from threads."""
+    return time.process_time if THREADS == 1 else time.perf_counter
+
+
 def seconds(work: Callable, *args: Any, **options: Any) -> float:
     started = time.perf_counter()
     work(*args, **options)

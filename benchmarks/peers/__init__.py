@@ -16,4 +16,4 @@ def import_peer(name: str) -> Any:
     try:
         return getattr(import_module(f"{__name__}.{module}"), kind)
     except ModuleNotFoundError as error:
-        raise SystemExit(f"{name} needs {error.name}: see docs/recommenders.md") from None
+        raise SystemExit(f"{name} needs {error.name}: see docs/benchmarks.md") from None

@@ -6,14 +6,10 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 from logs import prepared
+from ranks import exact_task
 
-from pyg_tnsf import Predictor, TemporalData
-from pyg_tnsf.evaluation.evaluator import answer
-from pyg_tnsf.evaluation.pool import RankingPlan
-from pyg_tnsf.evaluation.ranking import RankingTask
+from pyg_tnsf import TemporalData
 from pyg_tnsf.evaluation.task import Split
-from pyg_tnsf.history.log import Log
-from pyg_tnsf.utils.distributed import ALONE
 
 # From sources [Q] and how many events each may see [Q], to a score for every item [Q, items].
 Scores = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -69,11 +65,11 @@ class Contest:
 
     def queries(self, split: Split, count: int) -> np.ndarray:
         """The events that the evaluator ranks. A smaller sample lies inside a larger one."""
-        return self._task(self.log, split, count).parts[split].e_id
+        return exact_task(self.log, split, count).parts[split].e_id
 
     def rank(self, split: Split, count: int, scores: Scores) -> np.ndarray:
         """The filtered rank of each query. `scores` is called in order of time."""
-        task = self._task(self.log, split, count)
+        task = exact_task(self.log, split, count)
         for queries, note in task.blocks(max(_PAIRS_AT_ONCE, self.num_items), None):
             items = self.destinations.searchsorted(queries.dst)
             every = scores(queries.src[:, 0], queries.visible)
@@ -81,13 +77,3 @@ class Contest:
                 raise FloatingPointError("a peer gave a score that is not finite")
             task.record("peer", note, np.take_along_axis(every, items, axis=1))
         return task.parts[split].ranks("peer")
-
-    def rank_predictor(self, split: Split, count: int, predictor: Predictor) -> np.ndarray:
-        """The same for one of our models, which scores every destination too."""
-        stream = predictor.replay()
-        task = self._task(stream.log, split, count)
-        answer([task], {"ours": stream}, ALONE)
-        return task.parts[split].ranks("ours")
-
-    def _task(self, log: Log, split: Split, count: int) -> RankingTask:
-        return RankingTask(log, {split: RankingPlan(0, count, self.num_items)}, "event", None)

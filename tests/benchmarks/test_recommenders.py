@@ -37,7 +37,7 @@ def counting(benchmark):
     return Counting
 
 
-def test_a_rule_written_as_a_peer_gets_the_evaluator_s_figures(contest):
+def test_a_rule_written_as_a_peer_gets_the_evaluator_s_figures(benchmark, contest):
     def edgebank(src, visible):
         items = np.arange(contest.num_items)
         return np.array([np.isin(items, own) for own in contest.histories(src, visible)], float)
@@ -45,7 +45,7 @@ def test_a_rule_written_as_a_peer_gets_the_evaluator_s_figures(contest):
     predictor = fit(contest.events, "edgebank", rank_queries=50, exact=True)
     ranks = contest.rank(contest.test, 50, edgebank)
     assert (1 / ranks).mean() == pytest.approx(predictor.metrics["test"]["ranking"]["mrr"])
-    assert ranks.tolist() == contest.rank_predictor(contest.test, 50, predictor).tolist()
+    assert ranks.tolist() == benchmark("ranks").rank_exactly(predictor, "test", 50)[1].tolist()
 
 
 def test_histories_and_popularity_stop_strictly_before_the_query(contest):
