@@ -93,7 +93,7 @@ class Comparison:
         return (
             f"{self.model} {_OUTCOMES[self.outcome]} the best {other}rule, {rule}: "
             f"MRR {percent(ranking['mrr'])} vs {percent(theirs)} "
-            f"({100 * verdict['lead']:+.1f} ± {percent(verdict['lead_error'])})."
+            f"({100 * verdict['lead']:+z.1f} ± {percent(verdict['lead_error'])})."
         )
 
     def notes(self) -> list[str]:
@@ -102,8 +102,8 @@ class Comparison:
         subsets = (self.figures[subset] or {} for subset in ("transductive", "inductive"))
         if _find(self.metrics, ("repeats", "rare")):
             notes.append(
-                f"Only {percent(self.metrics['repeats']['share'])}% of the training events repeat "
-                "a link. So hist and ind say nothing and are not shown, and popularity, "
+                f"Repeats are rare ({percent(self.metrics['repeats']['share'])}% of the training "
+                "events). So hist and ind say nothing and are not shown, and popularity, "
                 "recency_popularity and cooccurrence leave out past partners."
             )
         elif any(not kind.get("informative", True) for s in subsets for kind in s.values()):

@@ -16,7 +16,7 @@ _LATEST = 500  # events, from which they are taken: a predictor goes back this f
 
 class ExampleList(NamedTuple):
     source: Any
-    when: str
+    when: str | None  # None for now
     type: Any  # None on a log without types
     new_only: bool
     history: list[Any]  # its latest distinct destinations, newest first
@@ -41,7 +41,7 @@ def example_lists(predictor: "Predictor") -> list[ExampleList]:
         if schema.origin.undirected:
             own, partner = own | (dst == src[event]), src + dst - src[event]
         kind = None if types is None else schema.types.decode(types[event : event + 1]).tolist()[0]
-        past, chosen, when, words = own, None, None, "now"
+        past, chosen, when, words = own, None, None, None
         if len(held_out):
             past, now = own & (t < t[event]), own & (t == t[event])
             now = now if types is None else now & (types == types[event])

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pyg_tnsf import fit
+from pyg_tnsf import fit, read_events
 
 # Source "a" met "old" and then "new". It never met "hub" (busy), "quiet" or "nobody".
 EVENTS = [("x", "hub", t) for t in range(20)] + [
@@ -81,3 +81,22 @@ def test_later_repeats_do_not_decide_whether_repeats_are_rare():
     later = pd.DataFrame({"src": 100, "dst": 0, "t": range(1000, 1400)})
     predictor = fit(pd.concat([shoppers(), later]), "popularity", val_from=1000, rank_queries=0)
     assert predictor.score(100, 0) < 0
+
+
+@pytest.mark.parametrize(
+    ("name", "order"),
+    [
+        ("recency", ["bought"]),
+        ("edgebank", ["bought"]),
+        ("popularity", ["sells", "bought"]),
+        ("recency_popularity", ["bought", "viewed", "sells"]),
+        ("cooccurrence", ["viewed", "bought", "sells"]),
+    ],
+)
+def test_rules_go_by_the_asked_type(name, order):
+    rows = [("x", "stared at", "view"), ("y", "sells", "buy")] * 100
+    rows += [("a", "bought", "buy"), ("y", "sells", "buy"), ("a", "viewed", "view")]
+    table = pd.DataFrame(rows, columns=["src", "dst", "kind"]).assign(t=range(len(rows)))
+    predictor = fit(read_events(table, edge_type="kind"), name, target="buy", rank_queries=0)
+    offered = predictor.top_k("a")
+    assert offered.dst[offered.score > offered.score.min()].tolist() == order
