@@ -2,6 +2,7 @@
 
 import copy
 import tempfile
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -45,8 +46,11 @@ def check_model(model: LinkModel) -> None:
         for table in tables if list(run.stream.model.parameters()) else ():
             with blaming(model, "decode", "in training"):
                 _check_gradients(model, table)
-        with blaming(model, "update_state" if model.has_memory else "encode", "in serving"):
-            _check_serving(model)
+        for table in tables:
+            method = "update_state" if model.has_memory else "encode"
+            with blaming(model, method, "in serving"), warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".* a new type of event")
+                _check_serving(model, table)
 
 
 def _check_gradients(model: LinkModel, table: pd.DataFrame) -> None:
@@ -64,8 +68,7 @@ def _check_gradients(model: LinkModel, table: pd.DataFrame) -> None:
     require(not waiting, model, "setup", f"makes {', '.join(waiting)}, {problem}")
 
 
-def _check_serving(model: LinkModel) -> None:
-    table = awkward_table()
+def _check_serving(model: LinkModel, table: pd.DataFrame) -> None:
     first, later = read(table[:TEST_START]), table[TEST_START:]
     quick: dict[str, Any] = _SETTINGS | {"rank_queries": 0, "progress": False, "distributed": False}
     predictor, again = (fit(first, model, **quick) for _ in range(2))
@@ -90,7 +93,8 @@ def _check_serving(model: LinkModel) -> None:
 def _probe(predictor: Predictor) -> np.ndarray:
     """Scores of a fixed sample of pairs, strangers among them, at the last time and after it."""
     src, dst = np.random.default_rng(1).choice(IDS, (2, 100))
-    return predictor.score(src, dst, predictor.last_time + np.arange(100) % 2 * 50)
+    types = np.resize(sorted(predictor.schema.types.names), 100) if predictor.schema.types else None
+    return predictor.score(src, dst, predictor.last_time + np.arange(100) % 2 * 50, types)
 
 
 def _agree(first: Predictor, second: Predictor) -> bool:

@@ -7,12 +7,14 @@ import numpy as np
 from torch_geometric.data import TemporalData
 
 from pyg_tnsf.history.distinct_pairs import DistinctPairs, count_below, nth_free
-from pyg_tnsf.transforms.base import Negatives, NegativeSampler
+from pyg_tnsf.transforms.base import Negatives, NegativeSampler, edge_types_of
+from pyg_tnsf.transforms.type_pools import TypePools, holds, pool_of
 from pyg_tnsf.utils.compiling import compiled
 from pyg_tnsf.utils.ids import check_id_values
 from pyg_tnsf.utils.sorting import order_by_id
 
 DEFAULT_GAMMA = 0.8
+_OF_TYPE = 0.5  # of the random negatives, for a type that has few of the destinations
 
 
 class _Pool(NamedTuple):
@@ -25,6 +27,7 @@ class _Pool(NamedTuple):
     place_of_sorted_code: np.ndarray
     num_sources: int
     num_destinations: int
+    of_types: TypePools  # of the destinations' ranks
 
 
 class HybridNegativeSampler(NegativeSampler):
@@ -36,7 +39,8 @@ class HybridNegativeSampler(NegativeSampler):
     batch's own pairs are in neither pool. Where no negative exists at all, `neg_mask` is False.
 
     Where events have an `edge_type`, those of each type are a batch of their own. A pair is past
-    whatever its type, so what was viewed is a hard negative for a purchase.
+    whatever its type, so what was viewed is a hard negative for a purchase. Up to half of the
+    random negatives are among the destinations that the type has had.
 
     Args:
         data: The events, in any order. Those at or after a batch's first time are never hard.
@@ -81,6 +85,7 @@ class HybridNegativeSampler(NegativeSampler):
         self.first_time = t[order[pairs.first_event]]
         source = pairs.codes // len(pairs.destinations)
         births = order_by_id(source) if same_source is True else np.arange(len(source))
+        types = edge_types_of(data)
         self._pool = _Pool(
             pairs.codes[births],
             births,
@@ -89,6 +94,9 @@ class HybridNegativeSampler(NegativeSampler):
             np.argsort(births)[pairs.of_sorted_code],
             len(pairs.sources),
             len(pairs.destinations),
+            TypePools.of(
+                None if types is None else types[order], pairs.destinations.searchsorted(dst)
+            ),
         )
 
     def sample(
@@ -123,10 +131,10 @@ class HybridNegativeSampler(NegativeSampler):
             raise ValueError("with per_time, a batch must be in time order")
         start = t if self.per_time else np.full_like(t, t.min())
         if edge_type is None:
-            return self._sample_runs(src, dst, start, np.diff(start) != 0, rng)
+            return self._sample_runs(src, dst, start, np.full(len(t), -1), rng)
         order = np.lexsort((edge_type, start))
-        ends = (np.diff(start[order]) != 0) | (np.diff(edge_type[order]) != 0)
-        drawn = self._sample_runs(src[order], dst[order], start[order], ends, rng).filled()
+        src, dst, start, edge_type = (part[order] for part in (src, dst, start, edge_type))
+        drawn = self._sample_runs(src, dst, start, edge_type, rng).filled()
         back = order.argsort()
         return Negatives(*(part[back] for part in drawn))
 
@@ -135,10 +143,11 @@ class HybridNegativeSampler(NegativeSampler):
         src: np.ndarray,
         dst: np.ndarray,
         start: np.ndarray,
-        ends: np.ndarray,
+        edge_type: np.ndarray,
         rng: np.random.Generator,
     ) -> Negatives:
-        """Each run of rows is a batch, with its first time in `start`. `ends` marks last rows."""
+        """Each run of rows with one first time and one type is a batch."""
+        ends = (start[1:] != start[:-1]) | (edge_type[1:] != edge_type[:-1])
         shape = (len(src), self.num_negatives)
         bounds = np.concatenate([[0], np.flatnonzero(ends) + 1, [len(src)]])
         size = math.prod(shape)
@@ -146,6 +155,7 @@ class HybridNegativeSampler(NegativeSampler):
             self._pool,
             _ranks(self.pairs.sources, src),
             self.codes_of(src, dst),
+            edge_type,
             bounds,
             self.first_time.searchsorted(start[bounds[:-1]]),
             size - math.ceil(size * self.gamma - 1e-9),
@@ -216,6 +226,7 @@ def _draw(
     pool: _Pool,
     src_rank: np.ndarray,
     own_codes: np.ndarray,
+    edge_type: np.ndarray,
     bounds: np.ndarray,
     num_past: np.ndarray,
     num_hard: int,
@@ -241,6 +252,8 @@ def _draw(
         begin, end = bounds[batch], bounds[batch + 1]
         taken_codes = _distinct(own_codes[begin:end])
         taken_places = _distinct(own_places[begin:end])
+        usual = pool_of(pool.of_types, edge_type[begin])
+        usual_share = _OF_TYPE * (1 - len(usual) / width) * (len(usual) > 1)
         # Rows that share their past pairs are drawn for together: one row, or the whole batch.
         rows = 1 if own_past else end - begin
         for first in range(begin, end, rows):
@@ -263,8 +276,12 @@ def _draw(
                 if own_grid:
                     grid_start, grid_end = src_rank[row] * width, (src_rank[row] + 1) * width
                 grid = _num_free(taken_codes, grid_start, grid_end)
+                num_usual = (grid_end - grid_start) // width * len(usual)
+                # How many times as likely as a uniform draw a usual destination is, less the rest.
+                boost = usual_share * grid / max(num_usual, 1)
                 # Never zero: a positive is at hand even where no draw could have found it.
                 draws = max(slots * (1 - hard_share), 1) / max(grid, 1)
+                draws *= 1 - usual_share + boost * holds(usual, own_codes[row] % width)
                 if past_start <= pos_places[row] < past_end:
                     draws += min(rows * num_hard / count / (past + 1), 1)
                 pos_log_prob[row] = np.log(draws / slots)
@@ -278,12 +295,20 @@ def _draw(
                         place = nth_free(taken_places, past_start, nth)
                         code = pool.codes[place]
                     elif grid:
-                        code = nth_free(taken_codes, grid_start, int(noise[0, slot] * grid))
+                        if noise[0, slot] < usual_share:
+                            nth = int(noise[0, slot] / usual_share * num_usual)
+                            code = grid_start + nth // len(usual) * width + usual[nth % len(usual)]
+                            if holds(taken_codes, code):
+                                continue
+                        else:
+                            nth = int((noise[0, slot] - usual_share) / (1 - usual_share) * grid)
+                            code = nth_free(taken_codes, grid_start, min(nth, grid - 1))
                         place = _place(pool, code) if hard_share else -1
                     else:
                         continue
                     chance = hard_share / past if past and past_start <= place < past_end else 0.0
                     if grid_start <= code < grid_end:
-                        chance += (1 - hard_share) / grid
+                        weight = 1 - usual_share + boost * holds(usual, code % width)
+                        chance += (1 - hard_share) / grid * weight
                     codes[slot], log_prob[slot] = code, np.log(chance)
     return codes, log_prob, pos_log_prob

@@ -14,14 +14,14 @@ from pyg_tnsf.engine.batches import TrainingBatches
 from pyg_tnsf.evaluation.pairs import PairTask
 from pyg_tnsf.models.registry import BASELINES, MODELS
 from pyg_tnsf.testing import check_model
-from pyg_tnsf.testing.sample import FEATURES, IDS, STEP, TEST_START, awkward_table, read
+from pyg_tnsf.testing.sample import FEATURES, IDS, STEP, TEST_START, read, typed_table
 from pyg_tnsf.training.run import Run
 
 ROUNDING = {"rtol": 1e-4, "atol": 1e-5}
 
-pytestmark = pytest.mark.filterwarnings("ignore:none of the ids")
+pytestmark = pytest.mark.filterwarnings("ignore:none of the ids", "ignore:.* a new type of event")
 
-EVERY_MODEL = [*MODELS, "tgn_two_layers", "own"]
+EVERY_MODEL = [*MODELS, "tgn_two_layers", "own", "typed_echo", "typed_tgn"]
 learned_only = pytest.mark.parametrize(
     "case", [name for name in EVERY_MODEL if name not in BASELINES], indirect=True
 )
@@ -56,18 +56,22 @@ class OwnModel(LinkModel):
         self.activity.zero_()
 
 
-TABLE = awkward_table()
+TABLE = typed_table()  # Only the typed cases read its kinds.
 LATER = TABLE[TEST_START:]
 
 
 def observe(predictor, rows):
-    predictor.observe(rows.src, rows.dst, rows.t, rows[FEATURES])
+    predictor.observe(rows.src, rows.dst, rows.t, rows[FEATURES], **typed(predictor, rows.kind))
+
+
+def typed(predictor, kind="cart"):
+    return {"edge_type": kind} if predictor.schema.types else {}
 
 
 def probe(predictor, t):
     """Scores of a fixed sample of pairs, strangers among them."""
     src, dst = np.random.default_rng(1).choice(IDS, (2, 150))
-    return predictor.score(src, dst, t)
+    return predictor.score(src, dst, t, **typed(predictor, ["view", "cart", "buy"] * 50))
 
 
 def probe_end(predictor):
@@ -82,22 +86,24 @@ def weights(predictor):
 class Case:
     """One model, fitted on the events before the test split and saved."""
 
-    def __init__(self, model, is_own, folder):
-        self.model, self.is_own, self.path = model, is_own, folder / "model"
+    def __init__(self, model, name, folder):
+        self.model, self.is_own, self.path = model, name == "own", folder / "model"
+        self.unread = [] if name.startswith("typed_") else ["kind"]
         self.predictor = self.fit()
         self.predictor.save(self.path)
 
     def fit(self, table=TABLE[:TEST_START], **settings):
         defaults = {"val_ratio": 0.2, "test_ratio": 0, "epochs": 2, "batch_size": STEP}
         defaults |= {"prefetch": False, "device": "cpu", "progress": False}
-        return fit(read(table), self.model, **defaults | settings)
+        return fit(read(table.drop(columns=self.unread)), self.model, **defaults | settings)
 
     def load(self, path=None, device="cpu"):
         return Predictor.load(path or self.path, device, OwnModel() if self.is_own else None)
 
     def trainer(self):
         settings = {"batch_size": STEP, "prefetch": False, "device": "cpu", "loss": "bce"}
-        return Run.prepare(read(TABLE), copy.deepcopy(self.model), settings).trainer()
+        events = read(TABLE.drop(columns=self.unread))
+        return Run.prepare(events, copy.deepcopy(self.model), settings).trainer()
 
 
 @pytest.fixture(scope="module")
@@ -105,9 +111,11 @@ def case(request, small_model, tmp_path_factory):
     name = request.param
     if name == "own":
         model = OwnModel()
+    elif name == "tgn_two_layers":
+        model = small_model("tgn", layers=2)
     else:
-        model = small_model("tgn", layers=2) if name == "tgn_two_layers" else small_model(name)
-    return Case(model, name == "own", tmp_path_factory.mktemp(name))
+        model = small_model(name.removeprefix("typed_"))
+    return Case(model, name, tmp_path_factory.mktemp(name))
 
 
 @pytest.fixture(scope="module")
@@ -131,6 +139,8 @@ def whole_run(case):
         "t": TABLE.t.to_numpy()[queries.visible].repeat(scores.shape[1]),
         "score": scores.ravel(),
     }
+    if predictor.schema.types:
+        pairs["kind"] = predictor.schema.types.decode(queries.edge_type).repeat(scores.shape[1])
     return predictor, pd.DataFrame(pairs).query("t >= @LATER.t.min()")
 
 
@@ -140,7 +150,9 @@ def test_served_scores_equal_evaluated_scores(case, whole_run):
     assert len(evaluated) > 4 * len(LATER)
     assert evaluated.score.nunique() > 1
     for t, pairs in evaluated.groupby("t"):
-        served = predictor.score(pairs.src, pairs.dst, t)
+        if predictor.schema.types:  # A type that has not been observed yet cannot be asked about.
+            pairs = pairs[pairs.kind.isin(predictor.schema.types.names)]
+        served = predictor.score(pairs.src, pairs.dst, t, pairs.get("kind"))
         np.testing.assert_allclose(served, pairs.score, **ROUNDING)
         observe(predictor, LATER[t == LATER.t])
 
@@ -190,7 +202,8 @@ def test_future_and_same_time_events_change_no_training_score(case):
     trainer = case.trainer()
     log = trainer.train_log
     altered, rest = log.select(np.arange(cut)), np.arange(cut, len(log))
-    altered.append(log.dst[rest[::-1]], log.src[rest[::-1]] // 2, log.t[rest], -log.msg[rest])
+    ends = log.dst[rest[::-1]], log.src[rest[::-1]] // 2
+    altered.append(*ends, log.t[rest], -log.msg[rest], log.asked_types(rest[::-1]))
 
     def scores(log):
         stream = trainer.stream.on(log)
@@ -203,7 +216,7 @@ def test_future_and_same_time_events_change_no_training_score(case):
     assert not np.allclose(first[cut:], second[cut:])
 
 
-@every_model
+@pytest.mark.parametrize("case", EVERY_MODEL[:-2], indirect=True)  # It has a typed log of its own.
 def test_it_passes_the_public_check(case):
     check_model(case.model)
 
@@ -213,20 +226,21 @@ def test_chunking_and_reordering_change_no_score(case, monkeypatch):
     rng = np.random.default_rng(2)
     src, dst = rng.choice(IDS, (2, 60))
     t = case.predictor.last_time + rng.choice([0, 0, 1, 400], 60)
-    together = case.predictor.score(src, dst, t)
+    asked = typed(case.predictor)
+    together = case.predictor.score(src, dst, t, **asked)
 
-    alone = [case.predictor.score(*query)[0] for query in zip(src, dst, t, strict=True)]
+    alone = [case.predictor.score(*query, **asked)[0] for query in zip(src, dst, t, strict=True)]
     np.testing.assert_allclose(alone, together, **ROUNDING)
     order = rng.permutation(60)
-    reordered = case.predictor.score(src[order], dst[order], t[order])
+    reordered = case.predictor.score(src[order], dst[order], t[order], **asked)
     np.testing.assert_allclose(reordered, together[order], **ROUNDING)
 
     monkeypatch.setattr(scorer, "chunk_size", lambda *_: 7)
     in_chunks = case.load()
-    np.testing.assert_allclose(in_chunks.score(src, dst, t), together, **ROUNDING)
-    ranked = in_chunks.top_k(IDS[[3, -1]], t.max(), k=len(IDS), candidates=IDS[::-1])
+    np.testing.assert_allclose(in_chunks.score(src, dst, t, **asked), together, **ROUNDING)
+    ranked = in_chunks.top_k(IDS[[3, -1]], t.max(), k=len(IDS), candidates=IDS[::-1], **asked)
     assert len(ranked) == 2 * len(IDS)
-    as_pairs = case.predictor.score(ranked.src, ranked.dst, t.max())
+    as_pairs = case.predictor.score(ranked.src, ranked.dst, t.max(), **asked)
     np.testing.assert_allclose(ranked.score, as_pairs, **ROUNDING)
 
 
@@ -239,7 +253,7 @@ def test_scores_depend_neither_on_cuts_nor_on_reads_in_between(case, size, reads
     for start in range(0, len(LATER), size):
         observe(in_parts, LATER[start : start + size])
         if reads:
-            in_parts.score("passer-by", IDS[:3], in_parts.last_time + start % 3)
+            in_parts.score("passer-by", IDS[:3], in_parts.last_time + start % 3, **typed(in_parts))
     np.testing.assert_array_equal(probe_end(in_parts), probe_end(at_once))
 
 
@@ -291,9 +305,10 @@ def test_the_clock_changes_no_score(case, clock):
 def embedding_after_meeting(case, partner):
     predictor, t = case.load(), case.predictor.last_time
     if partner:
-        predictor.observe(["stranger", partner], [partner, "stranger"], t + 1, np.ones((2, 2)))
+        ends = ["stranger", partner], [partner, "stranger"]
+        predictor.observe(*ends, t + 1, np.ones((2, 2)), **typed(predictor))
     for later in (2, 3):  # Other nodes' events move memory on.
-        predictor.observe(["a"] * STEP, "b", t + later, np.ones((STEP, 2)))
+        predictor.observe(["a"] * STEP, "b", t + later, np.ones((STEP, 2)), **typed(predictor))
     return predictor.embed("stranger", t + 4)
 
 

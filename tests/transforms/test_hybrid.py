@@ -177,8 +177,25 @@ def test_a_pair_is_its_batchs_own_only_under_its_type(per_time):
     events.edge_type = torch.tensor([0, 0, 0, 0, 1, 0, 1])
     sampler = HybridNegativeSampler(events, 0.5, 40, same_source=True, per_time=per_time, seed=0)
     batch = sampler(events[4:])
-    assert batch.neg_mask.all()
-    assert [set(row) for row in batch.neg_dst.view(3, -1).tolist()] == [{2, 4}, {1, 3, 4}, {2, 4}]
+    drawn = batch.neg_dst.where(batch.neg_mask, 4).view(3, -1)
+    assert [set(row) for row in drawn.tolist()] == [{2, 4}, {1, 3, 4}, {2, 4}]
+
+
+@pytest.mark.parametrize("same_source", [False, True])
+def test_a_types_own_destinations_are_drawn_more_often_with_the_stated_chance(same_source):
+    events = data_of(np.arange(40) % 2, np.arange(40), np.arange(40))
+    events.edge_type = (events.dst >= 36).long()
+    sampler = HybridNegativeSampler(events, 1.0, 40_000, same_source, seed=0)
+    batch = sampler(events[-1:])
+    src, dst, log_prob = (
+        p[batch.neg_mask] for p in (batch.neg_src, batch.neg_dst, batch.neg_log_prob)
+    )
+    counts = Counter(pairs_of(src, dst))
+    assert (1, 39) not in counts
+    assert 0.3 < (dst >= 36).float().mean() < 0.55
+    stated = dict(zip(pairs_of(src, dst), log_prob.exp().tolist(), strict=True))
+    assert {pair: n / 40_000 for pair, n in counts.items()} == pytest.approx(stated, rel=0.25)
+    assert batch.pos_log_prob.exp().item() == pytest.approx(stated[1, 38])
 
 
 def test_a_subclass_that_samples_its_own_way_does_so_on_typed_events():
