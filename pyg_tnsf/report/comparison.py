@@ -84,7 +84,7 @@ class Comparison:
     @property
     def verdict(self) -> str:
         if not (verdict := self.metrics.get("verdict")):
-            return f"No verdict: {self.model} was not ranked against the rules."
+            return "No verdict: these figures have no paired ranking of the model and the rules."
         ranking, rule = self.figures["ranking"], verdict["baseline"]
         if not self.outcome:
             return f"No verdict: too few events were ranked ({ranking['queries']})."

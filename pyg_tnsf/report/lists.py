@@ -35,7 +35,7 @@ def example_lists(predictor: "Predictor") -> list[ExampleList]:
     events = (held_out if len(held_out) else events)[-_LATEST:]
     events = np.sort(events[np.unique(src[events], return_index=True)[1]])
     spaced = np.unique(np.linspace(0, len(events) - 1, _LISTS).astype(int))
-    new_only, found = metrics["repeats"]["rare"], []
+    new_only, found = metrics.get("repeats", {}).get("rare", False), []
     for event in events[spaced]:
         own, partner = src == src[event], dst
         if schema.origin.undirected:

@@ -25,6 +25,8 @@ import pyg_tnsf
 from pyg_tnsf import Predictor, TemporalData, fit, migrations, read_events
 from pyg_tnsf.cli import app
 from pyg_tnsf.data.read import read_like
+from pyg_tnsf.report.lists import example_lists
+from pyg_tnsf.report.page import render_report
 from pyg_tnsf.training.trainer import Trainer
 from pyg_tnsf.utils.storage import FORMAT_VERSION
 
@@ -246,6 +248,23 @@ def test_a_released_checkpoint_refuses_another_log(path, tmp_path):
 def test_a_released_predictor_gives_back_its_events(path):
     events = Predictor.load(path, "cpu").events()
     np.testing.assert_array_equal(events, np.column_stack([Plain.src, Plain.dst, Plain.t])[:CUT])
+
+
+@saved("plain-recency_popularity.safetensors")
+def test_a_released_predictor_is_reported_and_measured_as_a_new_one_is(path):
+    old = Predictor.load(path, "cpu")
+    assert "No verdict" in render_report(old.metrics, example_lists(old))
+    new = fitted(path.stem, new_only=False)
+    theirs, ours = (p.evaluate(*Plain().later(None), horizon=900) for p in (old, new))
+    assert theirs | {"config": None} == ours | {"config": None}
+    old.observe(*Plain().later(None))
+    assert not old.update(progress=False)["test"]["ranking"]["exact"]
+
+
+@saved("plain-echo.checkpoint")
+def test_a_released_checkpoints_easier_validation_does_not_outrank_later_epochs(path, tmp_path):
+    resumed = fitted(path.stem, checkpoint=shutil.copy(path, tmp_path), resume=True)
+    assert resumed.metrics["curves"][0]["score"] < 0 < resumed.metrics["curves"][1]["score"]
 
 
 def test_every_older_format_has_a_migration():
