@@ -102,7 +102,7 @@ TRAINING = {
     ),
     **_group(
         "Training (the model's recipe fills in the rest)",
-        ("--negatives", str, "NAME", "random, hybrid, ens or curnm."),
+        ("--negatives", str, "NAME", "random, hybrid, walk, ens or curnm."),
         ("--num-negatives", int, "N", "Negatives per event."),
         ("--gamma", float, "G", "The share of hybrid negatives that is random."),
         ("--loss", str, "NAME", "bce or softmax."),

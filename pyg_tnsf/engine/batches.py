@@ -21,6 +21,7 @@ CACHE_BYTES = 512 << 20
 _BOOKKEEPING_BYTES = 80  # per pair: its ids, times and indices
 # Batches sampled for in one go. A model's step evicts the sampler from the processor's caches.
 _BURST = 16
+_SAMPLED_EVENTS = 500
 
 
 class Batch(NamedTuple):
@@ -111,6 +112,13 @@ class TrainingBatches:
             chosen = np.sort(rng.choice(self._first_recent, self._num_older, replace=False))
             older = [np.arange(self.bounds[index], self.bounds[index + 1]) for index in chosen]
         return older + [np.arange(*ends) for ends in later]
+
+    def sample(self) -> Inputs:
+        """Those of some events from all over the log, with their negatives."""
+        events = self._targets[:: max(len(self._targets) // _SAMPLED_EVENTS, 1)]
+        inputs = self._look_up(self._draw(0, 0, events)).inputs
+        self.lookup.seek(0)
+        return inputs
 
     def epoch(self, epoch: int) -> Iterator[Batch]:
         events = self.events(epoch)

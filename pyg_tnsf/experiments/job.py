@@ -25,6 +25,7 @@ _ADDED = (
     "rank_k",
     "horizon",
     "exact",
+    "epoch_events",
 )
 
 

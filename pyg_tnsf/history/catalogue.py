@@ -1,28 +1,27 @@
 """The destinations that `top_k` chooses from, and a shortlist of them."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from pyg_tnsf.history import shortlist
 from pyg_tnsf.history.index import HistoryIndex
+from pyg_tnsf.history.nomination import Past, blank_tallies
 from pyg_tnsf.utils.arrays import with_room
 from pyg_tnsf.utils.compiling import compiled
+from pyg_tnsf.utils.threads import Scratch, run_together, shares
 
-#: With more destinations than this, `top_k` scores a shortlist unless it is told not to.
-EXACT_LIMIT = 25_000
-
-# Each of three ways to nominate a destination reads this many events at most,
-_OWN_EVENTS = 2000
-_WALKED_NODES, _WALKED_EVENTS = 128, 64
-_LATEST_EVENTS, _SPREAD_EVENTS = 8000, 16_000
-# and has this many places on the list, or `k` if that is more.
-_PLACES = 1000, 1000, 1500
+#: With more destinations than this, lists and ranks come from a shortlist, unless asked not to.
+EXACT_LIMIT = 2000
+_PLACES = 400
+_ROWS_PER_THREAD = 16
 _NEVER = 2**62
 
 
 def shortlist_size(k: int) -> int:
     """How many destinations to score, to find a source's best `k`."""
-    return max(sum(_PLACES), 2 * k)
+    return max(_PLACES, 10 * k)
 
 
 class Catalogue:
@@ -31,7 +30,7 @@ class Catalogue:
     def __init__(self, log: HistoryIndex) -> None:
         self.log = log
         self._count = self._position = 0
-        self._first_loop = _NEVER
+        self._first_loop, self._tallies = _NEVER, Scratch(blank_tallies)
         # The destinations in order of their first event as one, and those events.
         self._nodes, self._debuts = np.zeros((2, 0), np.int64)
         # Per node, that event; and twice its first event of all, plus 1 if it is the destination.
@@ -82,68 +81,20 @@ class Catalogue:
     ) -> np.ndarray:
         """Each source's likeliest destinations, `[Q, size]`, in no order and padded with -1.
 
-        With `new_only`, none is a destination that the source has had.
+        A list is read off the row's `visible` events at a bounded cost. With `new_only`, it has no
+        destination that the source has had.
         """
-        lists = np.full((len(src), size), -1, np.int64)
-        for row, (source, seen) in enumerate(zip(src.tolist(), visible.tolist(), strict=True)):
-            had = self.log.destinations_of(source, seen).tolist() if new_only else []
-            found = self.shortlist(source, seen, 1, had)[:size]
-            lists[row, : len(found)] = found
+        lists, past = np.full((len(src), size), -1, np.int64), Past.of(self.log)
+        src, visible = (np.array(part, np.int64) for part in (src, visible))
+        known, oldest = self.count(visible), self.destinations(len(self.log))
+
+        def fill(rows: slice) -> None:
+            asked = src[rows], visible[rows], known[rows], bool(new_only)
+            with self._tallies(self.log.num_nodes) as room:
+                shortlist.fill_shortlists(past, oldest, shortlist.SCOPE, room, *asked, lists[rows])
+
+        run_together([partial(fill, slice(*rows)) for rows in shares(len(src), _ROWS_PER_THREAD)])
         return lists
-
-    def shortlist(self, source: int, visible: int, k: int, excluded: list[int]) -> np.ndarray:
-        """Likely destinations of `source`, sorted, none of them `excluded`.
-
-        They are its own latest partners, the nodes two and three steps from it, and those that are
-        busy now or have long been popular. The list is read off the first `visible` events at a
-        bounded cost, and keeps no state. The oldest destinations fill it up to `k`.
-        """
-        own = self._hop(np.array([source]), np.ones(1), visible, _OWN_EVENTS)
-        second = self._hop(*self._leaders(*own, _WALKED_NODES), visible, _WALKED_EVENTS)
-        third = self._hop(*self._leaders(*second, _WALKED_NODES), visible, _WALKED_EVENTS)
-        near = np.concatenate([second[0], third[0]]), np.concatenate([second[1], third[1]])
-        chosen = np.empty(0, np.int64)
-        for (nodes, votes), places in zip((own, near, self._busy(visible)), _PLACES, strict=True):
-            fit = self.is_known(nodes, visible) & ~np.isin(nodes, excluded)
-            chosen = np.union1d(chosen, self._leaders(nodes[fit], votes[fit], max(places, k))[0])
-        if len(chosen) < k:
-            taken = [*chosen, *excluded]
-            oldest = self.destinations(visible)[: k + len(taken)]
-            chosen = np.union1d(chosen, oldest[~np.isin(oldest, taken)][: k - len(chosen)])
-        return chosen
-
-    def _hop(
-        self, nodes: np.ndarray, votes: np.ndarray, visible: int, size: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Passes the nodes' votes on to the partners of their latest events, most to the newest."""
-        partner, _ = self.log.neighbors(nodes, np.full(len(nodes), visible), size)
-        votes = np.sqrt(votes)[:, None] / np.sqrt(np.arange(1, size + 1))
-        return partner[partner >= 0], votes[partner >= 0]
-
-    def _busy(self, visible: int) -> tuple[np.ndarray, np.ndarray]:
-        """Votes from the latest events, and from a sample that thins out towards the first one."""
-        latest = min(visible, _LATEST_EVENTS)
-        rest = visible - latest
-        steps = np.arange(min(rest, _SPREAD_EVENTS))
-        older = latest + steps + steps**2 * (rest - len(steps)) // _SPREAD_EVENTS**2
-        age = np.concatenate([np.arange(latest), older])
-        return self.log.dst[visible - 1 - age], 1 / (100 + np.arange(len(age)))
-
-    def _leaders(
-        self, nodes: np.ndarray, votes: np.ndarray, count: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The `count` distinct nodes with the most votes, and their totals."""
-        nodes, inverse = np.unique(nodes, return_inverse=True)
-        totals = np.bincount(inverse, votes)
-        places = best(self._first_end[nodes], totals, count)
-        return nodes[places], totals[places]
-
-
-def best(ages: np.ndarray, scores: np.ndarray, k: int) -> np.ndarray:
-    """The places of the `k` highest scores, highest first; ties go to the lower age."""
-    floor = np.partition(scores, -k)[-k] if len(scores) > k else -np.inf
-    places = np.flatnonzero(scores >= floor)
-    return places[np.lexsort((ages[places], -scores[places]))[:k]]
 
 
 @compiled

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pyg_tnsf.history.feature_rows import FeatureRows
+from pyg_tnsf.history.links import LinkGraph
+from pyg_tnsf.history.runs import CAPACITY, SIZE, START, count_visible, move_run
 from pyg_tnsf.utils.arrays import spread, with_room
 from pyg_tnsf.utils.compiling import compiled
 from pyg_tnsf.utils.hashing import scramble
 from pyg_tnsf.utils.ids import rows_needed
 from pyg_tnsf.utils.limits import MAX_EVENTS
-
-START, SIZE, CAPACITY = range(3)
 
 
 class NeighborEvents(NamedTuple):
@@ -49,6 +49,7 @@ class HistoryIndex:
         self._entries = np.empty(0, np.uint32)
         self._entries_used = 0
         self._indexed = 0
+        self._links = LinkGraph()
 
     def __len__(self) -> int:
         return self._length
@@ -101,6 +102,7 @@ class HistoryIndex:
 
     def truncate(self, length: int) -> None:
         """Keeps only the first `length` events."""
+        self._links.truncate(self.src, self.dst, length)
         if length < self._indexed:
             span = slice(length, self._indexed)
             src, dst = self._src[span], self._dst[span]
@@ -198,6 +200,11 @@ class HistoryIndex:
         self.index_pending()
         return self._runs, self._entries
 
+    def link_graph(self) -> LinkGraph:
+        """The distinct pairs, as a graph to walk. It takes no memory until it is asked for."""
+        self._links.catch_up(self.src, self.dst, self.t, self.num_nodes)
+        return self._links
+
     def index_pending(self) -> None:
         """Files new events under their nodes. Lookups do so on demand; threads do it first."""
         if self._indexed < self._length:
@@ -226,17 +233,8 @@ def _file_events(
         if entry & 1 and src[event] == dst[event]:
             continue  # A self-loop is one event of its node.
         run = runs[dst[event] if entry & 1 else src[event]]
-        if run[SIZE] == run[CAPACITY]:  # A full run moves to the end, with twice the room.
-            run[CAPACITY] = max(2 * run[CAPACITY], 2)
-            if used + run[CAPACITY] > len(entries):
-                longer = np.empty(2 * (used + run[CAPACITY]), entries.dtype)
-                for i in range(used):
-                    longer[i] = entries[i]
-                entries = longer
-            for i in range(run[SIZE]):
-                entries[used + i] = entries[run[START] + i]
-            run[START] = used
-            used += run[CAPACITY]
+        if run[SIZE] == run[CAPACITY]:
+            entries, used = move_run(run, entries, used, max(2 * run[CAPACITY], 2))
         entries[run[START] + run[SIZE]] = entry
         run[SIZE] += 1
     return entries, used
@@ -256,15 +254,8 @@ def _neighbors(
     neighbor = np.full((len(node), size), -1, np.int64)
     e_id = np.full((len(node), size), -1, np.int64)
     for row in range(len(node)):
-        if not 0 <= node[row] < len(runs):
-            continue
-        start, count, high = runs[node[row], START], 0, runs[node[row], SIZE]
-        while count < high:
-            middle = (count + high) >> 1
-            if entries[start + middle] >> 1 < visible[row]:
-                count = middle + 1
-            else:
-                high = middle
+        count = count_visible(runs, entries, node[row], visible[row])
+        start = runs[node[row], START] if count else 0
         for slot in range(min(size, count)):
             back = slot
             if uniform and count > size:

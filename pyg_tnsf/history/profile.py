@@ -45,6 +45,7 @@ class Profile:
     statistics: list[str] | None = None
     # The types of entry that training saw, inverse ones included. They are the first so many.
     num_types: int = 1
+    undirected: bool = False
     both_directions: bool = False  # whether each event is entered again, as its inverse
     target: list[int] | None = None  # the types of event to train on and measure, if not all
 

@@ -24,6 +24,12 @@ def load(path: StrPath, kind: str, **context: Any) -> dict[str, Any]:
     return upgrade(kind, *storage.load(path, kind), **context)
 
 
+def former_defaults(path: StrPath) -> dict[str, Any]:
+    """The defaults that a checkpoint's run began with, where they have changed since."""
+    version, content = storage.load(path, "checkpoint")
+    return version_1.defaults(content["identity"]) if version == 1 else content.get("defaults", {})
+
+
 def upgrade(kind: str, version: int, content: dict[str, Any], **context: Any) -> dict[str, Any]:
     for older in range(version, storage.FORMAT_VERSION):
         content = MIGRATIONS[kind][older](content, **context)

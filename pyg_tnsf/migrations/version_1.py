@@ -9,6 +9,18 @@ import torch
 from pyg_tnsf.migrations import version_1_features as features
 from pyg_tnsf.migrations.version_1_inputs import echo_statistics, fingerprint, measure_profile
 
+_ECHO_RECIPE = {
+    "negatives": "hybrid",
+    "num_negatives": 12,
+    "calibration": 2.0,
+    "past_share": 0.1,
+    "steps": 2000,
+    "epoch_events": None,
+    "lr": 5e-3,
+    "weight_decay": 0.01,
+    "average": 0.1,
+}
+
 
 def predictor(saved: dict[str, Any]) -> dict[str, Any]:
     """Version 1 held its events on the model's clock, and no names of statistics."""
@@ -24,7 +36,7 @@ def predictor(saved: dict[str, Any]) -> dict[str, Any]:
         "model": {
             "name": stream["model"],
             "options": stream["options"] | ({"new_only": False} if offers_past_partners else {}),
-            "state": stream["state"],
+            "state": _weights(stream["state"], stream["model"]),
             "step_size": stream["step_size"],
             # Its memory took tied events in order of arrival, so with any it is built again.
             "position": stream["position"] if np.diff(t).all() else 0,
@@ -54,7 +66,8 @@ def checkpoint(saved: dict[str, Any], events: Any, used: np.ndarray, data: str) 
         profile = _with_statistics(profile, identity["model"], identity["model_options"])
         profile = features.profile(profile, of_edges)
     inputs = {"profile": profile, "features": of_edges, "node_features": of_nodes}
-    trainer = saved["trainer"]
+    trainer, model = saved["trainer"], identity["model"]
+    trainer |= {key: _weights(trainer[key], model) for key in ("weights", "best_weights")}
     # Its validation MRR was among random rivals, and would beat that of every later epoch.
     if identity.get("stop_on", "all") != "rnd":
         curves = [c | {"score": c["score"] and c["score"] - 1} for c in trainer["curves"]]
@@ -62,9 +75,23 @@ def checkpoint(saved: dict[str, Any], events: Any, used: np.ndarray, data: str) 
     return {"identity": identity, "inputs": inputs, "trainer": trainer}
 
 
+def defaults(identity: dict[str, Any]) -> dict[str, Any]:
+    """Echo was a wider network with another recipe."""
+    if identity["model"] != "echo":
+        return {}
+    options = {"dim": 256, "hidden_dim": 128}.items() & identity["model_options"].items()
+    return {"model": "echo", "recipe": _ECHO_RECIPE, "options": dict(sorted(options))}
+
+
 def log(saved: dict[str, Any]) -> dict[str, Any]:
     """The schema of a log that torch saved, which is given with the log's `x`."""
     return {"schema": features.schema(saved["schema"], saved["x"], fitted=False)}
+
+
+def _weights(state: dict[str, Any], model: str) -> dict[str, Any]:
+    """Echo did not centre its statistics."""
+    scales = ("node_scale", "pair_scale") if model == "echo" and state else ()
+    return state | {f"{name}.shift": torch.zeros_like(state[f"{name}.gain"]) for name in scales}
 
 
 def _learned(saved: dict[str, Any], t: np.ndarray) -> dict[str, Any]:

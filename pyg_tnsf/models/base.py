@@ -42,6 +42,9 @@ class LinkModel(torch.nn.Module, ABC):
     def setup(self, profile: Profile) -> Needs:
         """Builds the layers for a log, and says what to look up for them."""
 
+    def adapt(self, inputs: Inputs) -> None:
+        """Sees a sample of the training inputs once, before the first step, to set its scales."""
+
     @abstractmethod
     def encode(self, nodes: Nodes) -> Any:
         """All work that depends on one node: a tensor, or a bundle of tensors, with M rows."""

@@ -9,7 +9,7 @@ from torch import Tensor
 from pyg_tnsf.history.echo.scaling import Scaling
 from pyg_tnsf.history.echo.statistics import EchoStatistics
 from pyg_tnsf.history.profile import Profile
-from pyg_tnsf.loader.inputs import Needs, Nodes
+from pyg_tnsf.loader.inputs import Inputs, Needs, Nodes
 from pyg_tnsf.models.base import LinkModel
 from pyg_tnsf.nn.cpu.linear import Linear
 from pyg_tnsf.nn.monotone import MonotoneMap
@@ -18,6 +18,7 @@ _NODE_FEATURE_DIM = 32
 # A learned map of a wider group, such as a title's words, would learn the training nodes by heart.
 # Such a group counts only through its likeness.
 _MAPPED_GROUP = 24
+_LEAST_SPREAD = 0.2  # so that a statistic which is nearly always zero does not become huge
 
 
 @dataclass(eq=False, repr=False)
@@ -29,26 +30,28 @@ class Echo(LinkModel):
             the training links. Embeddings keep them.
     """
 
-    dim: int = 256
-    hidden_dim: int = 128
+    dim: int = 128
+    hidden_dim: int = 64
     edge_features: bool = True
     screen_features: bool = True
 
     ranking_budget = 25_000_000
     recipe: ClassVar[dict[str, Any]] = {
-        "num_negatives": 12,
+        "negatives": "walk",
+        "num_negatives": 24,
         "gamma": 0.6,
         "same_source": True,
         "per_time": True,
         "shared": False,
         "correction": True,
-        "calibration": 2.0,
+        "calibration": 0.2,
         "past_share": 0.1,
         "shuffle": True,
         "epochs": 30,
-        "steps": 2000,
+        "steps": 1500,
+        "epoch_events": 400_000,
         "schedule": "one_cycle",
-        "lr": 5e-3,
+        "lr": 6e-3,
         "weight_decay": 0.01,
         "average": 0.1,
     }
@@ -76,6 +79,10 @@ class Echo(LinkModel):
         self.calibration = MonotoneMap(node_dim)
         return Needs(statistics=statistics)
 
+    def adapt(self, inputs: Inputs) -> None:
+        self.node_scale.standardise(inputs.nodes.statistics)
+        self.pair_scale.standardise(inputs.pairs.flatten(0, 1))
+
     def encode(self, nodes: Nodes) -> Tensor:
         z = self.node_scale(nodes.statistics)
         if self.node_features:
@@ -101,16 +108,25 @@ class Echo(LinkModel):
 
 
 class _LogScale(torch.nn.Module):
-    """Brings each statistic to a range of a few units: `weight * log(1 + gain * value)`."""
+    """Brings each statistic to a range of a few units: `weight * log(1 + gain * value) + shift`."""
 
     gain: Tensor
     weight: Tensor
+    shift: Tensor
 
     def __init__(self, statistics: dict[str, Scaling], span: float) -> None:
         super().__init__()
         scales = [scaling.gain_and_weight(span) for scaling in statistics.values()]
         self.register_buffer("gain", torch.tensor([gain for gain, _ in scales]))
         self.register_buffer("weight", torch.tensor([weight for _, weight in scales]))
+        self.register_buffer("shift", torch.zeros(len(scales)))
+
+    def standardise(self, sample: Tensor) -> None:
+        """Centres the results, and evens out their spread. A network then learns in fewer steps."""
+        spread, mean = torch.std_mean(self(sample), dim=0, correction=0)
+        factor = torch.where(spread > 1e-6, 1 / (spread + _LEAST_SPREAD), 1)
+        self.weight.mul_(factor)
+        self.shift.sub_(mean).mul_(factor)
 
     def forward(self, values: Tensor) -> Tensor:
-        return (values * self.gain).log1p_().mul_(self.weight)
+        return (values * self.gain).log1p_().mul_(self.weight).add_(self.shift)

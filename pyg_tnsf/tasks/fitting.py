@@ -23,7 +23,7 @@ from pyg_tnsf.serving.incoming import own_times
 from pyg_tnsf.serving.learned import Learned
 from pyg_tnsf.serving.predictor import Predictor
 from pyg_tnsf.serving.record import Record
-from pyg_tnsf.training.checkpoint import Checkpoint
+from pyg_tnsf.training.checkpoint import Checkpoint, keep_defaults
 from pyg_tnsf.training.inputs import unrelated_features
 from pyg_tnsf.training.loop import OnEpoch, train_to_end
 from pyg_tnsf.training.objectives import resolve_settings
@@ -72,6 +72,7 @@ def fit(
     past_share: float | None = None,
     epochs: int | None = None,
     steps: int | None = None,
+    epoch_events: int | None = None,
     patience: int | None = None,
     stop_on: Literal["all", "rnd", "mrr"] | None = None,
     batch_size: int | None = None,
@@ -120,8 +121,8 @@ def fit(
             what `top_k` would serve, and with False it always uses a shortlist.
         horizon: Also measure lists that are made once and then used for this long, such as `"7D"`,
             or a number in the log's own unit.
-        negatives: `"hybrid"` (the default), `"random"`, `"ens"`, `"curnm"`, or a function that
-            builds a `NegativeSampler` from the training events.
+        negatives: `"hybrid"` (the default), `"walk"`, `"random"`, `"ens"`, `"curnm"`, or a function
+            that builds a `NegativeSampler` from the training events.
         num_negatives: How many negatives each event meets (1).
         gamma: The share of hybrid negatives that are random. The rest are past pairs.
         same_source: Which hybrid negatives keep the event's source: all, none, or the `"random"`
@@ -138,6 +139,8 @@ def fit(
         epochs: The most passes over the training events (50).
         steps: The most batches, rounded up to whole epochs. A recipe's limit does not apply if
             you give `epochs`.
+        epoch_events: The most events that an epoch trains on. Half are the latest, and half are
+            drawn afresh from the others. A recipe's limit does not apply if you give `epochs`.
         patience: Stop after this many epochs without a better validation score (20).
         stop_on: The validation score. `"rnd"` is AP against random negatives, `"mrr"` is the mean
             reciprocal rank, and `"all"`, the default, is the mean of MRR and of the kinds of AP
@@ -172,6 +175,7 @@ def fit(
     file = team.first(
         lambda: Checkpoint(checkpoint or "", resume) if checkpoint or resume else None
     )
+    keep_defaults(model, team.first(lambda: file.defaults if file else None))
     events = read_events(events)
 
     def read_checkpoint(used: np.ndarray, config: dict[str, Any]) -> dict[str, Any] | None:

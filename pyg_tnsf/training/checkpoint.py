@@ -10,6 +10,7 @@ from pyg_tnsf.data.fingerprint import fingerprint
 from pyg_tnsf.data.temporal import TemporalData
 from pyg_tnsf.evaluation.summary import MEASURING
 from pyg_tnsf.models.base import LinkModel
+from pyg_tnsf.models.registry import model_name
 from pyg_tnsf.training.settings import Settings
 from pyg_tnsf.utils import storage
 from pyg_tnsf.utils.files import StrPath, destination
@@ -28,6 +29,7 @@ class Checkpoint:
         if not resume:  # A bad path fails now, not an epoch later.
             storage.check_replaceable(destination(path), "checkpoint")
         self.path, self.resume = path, resume
+        self.defaults = migrations.former_defaults(path) if resume else {}
 
     def read(
         self, events: TemporalData, used: np.ndarray, model: LinkModel, config: dict[str, Any]
@@ -54,4 +56,13 @@ class Checkpoint:
 
     def write(self, inputs: dict[str, Any], trainer: dict[str, Any]) -> None:
         content = {"identity": self.identity, "inputs": inputs, "trainer": trainer}
-        storage.save(self.path, "checkpoint", content)
+        storage.save(self.path, "checkpoint", content | {"defaults": self.defaults})
+
+
+def keep_defaults(model: LinkModel, defaults: dict[str, Any] | None) -> None:
+    """A run that began under other defaults than today's goes on under those."""
+    if defaults and defaults["model"] == model_name(model):
+        vars(model)["recipe"] = {**model.recipe, **defaults["recipe"]}
+        for name, value in defaults["options"].items():
+            if model.options[name] == model.default_options[name]:
+                setattr(model, name, value)

@@ -10,6 +10,7 @@ import numpy as np
 from pyg_tnsf.data.horizon import describe_horizon, read_horizon
 from pyg_tnsf.data.schema import Schema
 from pyg_tnsf.data.temporal import TemporalData
+from pyg_tnsf.engine.batches import Recent
 from pyg_tnsf.engine.stream import Stream
 from pyg_tnsf.evaluation.holdout import events_without, held_out_nodes
 from pyg_tnsf.evaluation.task import Split
@@ -70,7 +71,8 @@ class Run:
         first = slice(train_end * log.entries_per_event)
         train = log.select(events_without(hidden, log.src[first], log.dst[first]))
         repeats = float(is_repeat(train)[train.targets()].mean())
-        log.profile = train.profile = profile = dataclasses.replace(profile, repeat_share=repeats)
+        profile = dataclasses.replace(profile, repeat_share=repeats, undirected=log.undirected)
+        log.profile = train.profile = profile
 
         device = choose_device(settings.device)
         seed_streams(settings.seed, device)
@@ -84,11 +86,19 @@ class Run:
 
     def trainer(self, team: Team = ALONE) -> Trainer:
         val = next((split for split in self.measured if split.name == "val"), None)
-        trainer = Trainer(self.stream, self.train, val, self.settings, team)
+        trainer = Trainer(self.stream, self.train, val, self.settings, team, self._recent)
         if self.resumed:
             trainer.load_state_dict(self.resumed)
             self.resumed = None
         return trainer
+
+    @property
+    def _recent(self) -> Recent | None:
+        """Which events an epoch has, if not all."""
+        targets, most = self.train.targets(), self.settings.epoch_events
+        if most is None or len(targets) <= most:
+            return None
+        return Recent(int(targets[most // 2 - most]), most // 2)
 
     @property
     def inputs(self) -> dict[str, Any]:

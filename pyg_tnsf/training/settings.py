@@ -20,7 +20,7 @@ from pyg_tnsf.transforms.hybrid import DEFAULT_GAMMA
 from pyg_tnsf.utils.options import check_type
 
 CHOICES = {
-    "negatives": ("random", "hybrid", "ens", "curnm"),
+    "negatives": ("random", "hybrid", "walk", "ens", "curnm"),
     "loss": ("bce", "softmax"),
     "schedule": ("constant", "one_cycle"),
     "stop_on": ("all", "rnd", "mrr"),
@@ -28,13 +28,12 @@ CHOICES = {
 }
 _AT_LEAST_ONE = ("num_negatives", "epochs", "patience", "batch_size", "rank_k")
 _SHARES = ("gamma", "average", "past_share", "val_ratio", "test_ratio", "hold_out_nodes")
-# Settings that mean something only under one choice of another.
-_ONLY_WITH = {
-    "gamma": ("negatives", "hybrid"),
-    "same_source": ("negatives", "hybrid"),
-    "per_time": ("negatives", "hybrid"),
+_OF_HYBRID = ("gamma", "same_source", "per_time")
+# Settings that mean something only under some choices of another.
+_ONLY_WITH: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(_OF_HYBRID, ("negatives", "hybrid")),
     "calibration": ("loss", "softmax"),
-    "past_share": ("negatives", "hybrid"),
+    "past_share": ("negatives", "hybrid", "walk"),
     "shared": ("loss", "softmax"),
     "correction": ("loss", "softmax"),
     "temperature": ("loss", "softmax"),
@@ -87,6 +86,7 @@ class Settings:
 
     epochs: int = 50
     steps: int | None = None
+    epoch_events: int | None = None
     patience: int = 20
     stop_on: str = "all"
     batch_size: int = 200
@@ -113,7 +113,7 @@ class Settings:
             self._require(name, 0 < getattr(self, name) < math.inf, "positive")
         for name in ("weight_decay", "seed", "calibration"):
             self._require(name, 0 <= getattr(self, name) < 2**63, "zero or more")
-        for name in ("steps", "rank_candidates"):
+        for name in ("steps", "epoch_events", "rank_candidates"):
             count = getattr(self, name)
             self._require(name, count is None or count >= 1, "at least 1")
         self._require(
@@ -148,26 +148,30 @@ class Settings:
             if f"{part}_from" in given and f"{part}_ratio" in given:
                 raise ValueError(f"give {part}_from or {part}_ratio, not both")
         defaults = dict(model.recipe)
+        if defaults.get("negatives") == "walk" and given.keys() & _OF_HYBRID:
+            defaults["negatives"] = "hybrid"
         if isinstance(negatives := given.get("negatives"), str):
             defaults |= _SUITED_TO_NEGATIVES.get(negatives, {})
         if given.get("negatives", "hybrid") != "hybrid" and (defaults | given).get("loss") == "bce":
             defaults["num_negatives"] = 1
         if "epochs" in given:
-            defaults["steps"] = None
+            defaults |= {"steps": None, "epoch_events": None}
         return cls(**defaults | given)
 
     def for_events(self, count: int) -> "Settings":
         """With no more epochs than make `steps` batches of this many training events."""
         if self.steps is None:
             return self
+        count = min(count, self.epoch_events or count)
         epochs = min(math.ceil(self.steps * self.batch_size / count), self.epochs)
         return dataclasses.replace(self, epochs=epochs)
 
     def check_applies(self, model: LinkModel, needs: Needs, given: dict[str, Any]) -> None:
         """Refuses a given setting that could have no effect, on a model that has been set up."""
-        for name, (other, choice) in _ONLY_WITH.items():
-            if name in given and getattr(self, other) != choice:
-                raise ValueError(f"{name} applies only with {other}={choice!r}")
+        for name, (other, *choices) in _ONLY_WITH.items():
+            if name in given and getattr(self, other) not in choices:
+                wanted = " or ".join(map(repr, choices))
+                raise ValueError(f"{name} applies only with {other}={wanted}")
         if not self.validates and (moot := given.keys() & {"patience", "stop_on"}):
             raise ValueError(f"{min(moot)} does not apply: with val_ratio=0 the last epoch is kept")
         if callable(self.negatives) and "num_negatives" in given:
@@ -193,7 +197,7 @@ class Settings:
                 values[name] = getattr(own, "__name__", type(own).__name__)
                 if values[name] in CHOICES[name]:  # It must not pass for the built-in one.
                     values[name] = f"{own.__module__}.{values[name]}"
-        unused = [n for n, (other, choice) in _ONLY_WITH.items() if getattr(self, other) != choice]
+        unused = [n for n, (other, *fit) in _ONLY_WITH.items() if getattr(self, other) not in fit]
         return values | dict.fromkeys(unused)
 
 

@@ -18,6 +18,7 @@ from pyg_tnsf.evaluation.pool import RankingPlan
 from pyg_tnsf.evaluation.task import Split
 from pyg_tnsf.history.log import Log
 from pyg_tnsf.loader.async_loader import AsyncLoader
+from pyg_tnsf.models.base import LinkModel
 from pyg_tnsf.nn.node_state import NodeState
 from pyg_tnsf.nn.optim import Adam
 from pyg_tnsf.training.average import WeightAverage
@@ -69,6 +70,8 @@ class Trainer:
         self.validator = Evaluator(stream.log, {val: plan}, settings.visibility) if val else None
         self.curves: list[dict[str, Any]] = []
         self.best_weights: dict[str, Tensor] = {}
+        if type(self.model).adapt is not LinkModel.adapt and not self.model.is_trained:
+            self.model.adapt(map_tensors(self.batches.sample(), lambda x: x.to(stream.device)))
         self._follow_first()
         horizon = settings.average * settings.epochs * len(self.batches)
         self.averaged = WeightAverage(self.model, horizon)

@@ -9,37 +9,40 @@ from pyg_tnsf.history.index import HistoryIndex
 
 EVENTS = generate_events(3000, 500)
 TABLE = pd.DataFrame({"src": EVENTS.src, "dst": EVENTS.dst, "t": np.arange(3000) // 5})
-LAST, SOURCES, NOTHING = 599, [*TABLE.src[-6:], "stranger"], np.empty(0, np.int64)
+LAST, SOURCES = 599, [*TABLE.src[-6:], "stranger"]
 
 
 @pytest.fixture(autouse=True)
 def _short_lists(monkeypatch):
-    sizes = {"_PLACES": (3, 3, 3), "_LATEST_EVENTS": 5, "_SPREAD_EVENTS": 40, "_OWN_EVENTS": 8}
-    for name, size in sizes.items():
-        monkeypatch.setattr(catalogue, name, size)
+    monkeypatch.setattr(catalogue, "_PLACES", 5)
 
 
 def served(table=TABLE):
     return fit(read_events(table, bipartite=False), "recency_popularity", rank_queries=1)
 
 
-def listed(src, dst, visible=None, source=0, k=1):
+def listed(src, dst, visible=None, source=0, size=30, new_only=False):
     log = HistoryIndex()
     log.append(src, dst, np.arange(len(src)))
     known = catalogue.Catalogue(log)
     known.catch_up()
-    return known.shortlist(source, len(log) if visible is None else visible, k, NOTHING).tolist()
+    asked = np.array([source]), np.array([len(log) if visible is None else visible])
+    return known.shortlists(*asked, size, new_only)[0].tolist()
 
 
-def test_each_kind_of_destination_is_nominated(monkeypatch):
-    monkeypatch.setattr(catalogue, "_PLACES", (1, 2, 3))
-    monkeypatch.setattr(catalogue, "_SPREAD_EVENTS", 400)
-    own, shared, popular, latest = 10, 11, 12, 13
-    src = [0, 1, 1, *range(1000, 3000), 2]
-    dst = [own, own, shared, *[popular] * 1000, *range(5000, 6000), latest]
-    found = listed(src, dst)
-    assert {own, shared, popular, latest} <= set(found) <= set(dst)
-    assert len(found) <= 6
+def test_each_kind_of_destination_is_nominated():
+    own, shared, popular, caller, friend = 10, 11, 12, 13, 14
+    src = [2, 2, 0, 1, 1, caller, caller, *range(1000, 3000)]
+    dst = [caller, friend, own, own, shared, 0, friend, *[popular] * 1000, *range(5000, 6000)]
+    assert set(listed(src, dst, size=5)) == {own, shared, popular, caller, friend}
+    assert own not in listed(src, dst, new_only=True)
+
+
+@pytest.mark.parametrize("new_only", [False, True])
+def test_a_long_list_has_every_known_destination_once(new_only):
+    src, dst = np.arange(20_000) % 7, np.arange(20_000)
+    found = np.array(listed(src, dst, 19_000, size=19_500, new_only=new_only))
+    assert sorted(found[found >= 0]) == [v for v in range(19_000) if v % 7 or not new_only]
 
 
 @pytest.mark.parametrize("visible", [0, 1, 30, 2000])

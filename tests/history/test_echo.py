@@ -59,10 +59,42 @@ class BruteForce:
                 f"{role}_partner_size": smoothed(
                     [np.log1p((other[:e] == other[e]).sum()) for e in events]
                 ),
+                f"{role}_loyalty": smoothed([0, *(np.diff(partners) == 0)]),
+                f"{role}_replies": smoothed([self.is_reply(e) for e in events]),
+                f"{role}_partner_gap": smoothed(np.log1p(self.partner_gaps(events, other, -1))),
+                f"{role}_partner_age": smoothed(np.log1p(self.partner_gaps(events, other, 0))),
+                f"{role}_usual_partner_size": np.mean(
+                    [np.log1p((other[:e] == other[e]).sum()) for e in events]
+                ),
             }
             for i, column in enumerate(self.msg[events].T):
                 found[f"{role}_mean_feature_{i}"] = smoothed(column)
                 found[f"{role}_last_feature_{i}"] = column[-1]
+        return found
+
+    def partner_gaps(self, events, other, which):
+        """At each event, the time since the first or the last one of its partner."""
+        earlier = [np.flatnonzero(other[:e] == other[e]).tolist() or [e] for e in events]
+        return self.gap[[each[which] for each in earlier]] - self.gap[events]
+
+    def last(self, u, v, end=None):
+        return np.flatnonzero((self.src[:end] == u) & (self.dst[:end] == v)).max(initial=-1)
+
+    def is_reply(self, e):
+        return self.last(self.dst[e], self.src[e], e) > self.last(self.src[e], self.dst[e], e)
+
+    def conversation(self, u, v):
+        found, sent, heard = {}, self.last(u, v), self.last(v, u)
+        if sent >= 0:
+            found["dst_sent_since"] = (self.src[sent + 1 :] == v).sum()
+        if heard >= 0:
+            found["reverse_unanswered"] = ((self.src == v) & (self.dst == u))[sent + 1 :].sum()
+            found["reverse_src_sent_since"] = (self.src[heard + 1 :] == u).sum()
+            found["reverse_src_heard_since"] = (self.dst[heard + 1 :] == u).sum()
+        if u in self.src and v in self.dst:
+            own, *theirs = (self.gap[self.dst == w][0] for w in (v, *self.dst[self.src == u]))
+            found["debut_from_last"] = abs(own - theirs[-1])
+            found["debut_from_usual"] = abs(own - smoothed(theirs))
         return found
 
     def partners(self, node):
@@ -120,6 +152,7 @@ class BruteForce:
         forward = (self.src == u) & (self.dst == v)
         found = self.record("pair", forward) | self.paths(u, v) | self.transitions(u, v)
         found |= self.record("reverse", (self.src == v) & (self.dst == u)) | {"self_loop": u == v}
+        found |= self.conversation(u, v)
         if forward.any():
             last = np.flatnonzero(forward)[-1]
             found["src_events_since"] = (self.src[last + 1 :] == u).sum()
@@ -140,7 +173,7 @@ def check(src, dst, t, times, nodes):
     msg = np.random.default_rng(0).normal(size=(len(t), 2)).astype(np.float32)
     x = np.empty((max(*src, *dst) + 1, 0), np.float32)
     log = Log(Profile.measure(src, dst, t, msg, x), x, np.arange(len(x)))
-    spec = EchoStatistics.for_profile(log.profile)
+    spec = replace(EchoStatistics.for_profile(log.profile), num_rings=0)
     lookup, half = Lookup(log, Needs(statistics=spec)), len(t) // 2
     for part in (slice(half), slice(half, None)):
         log.append(src[part], dst[part], log.profile.model_time(t[part]), msg[part])

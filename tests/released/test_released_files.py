@@ -292,7 +292,9 @@ def test_the_parts_load_their_released_state(path):
 @saved("study")
 def test_a_studys_finished_runs_are_found(path, tmp_path):
     folder = shutil.copytree(path, tmp_path / "study")
-    assert "Runs: 1 finished" in reproduce(folder, "--tables-only")
+    then = "dim=256 hidden_dim=128 num_negatives=12 calibration=2 lr=0.005"
+    flags = [part for setting in then.split() for part in ("--set", setting)]
+    assert "Runs: 1 finished" in reproduce(folder, "--tables-only", *flags)
 
 
 def write(folder):

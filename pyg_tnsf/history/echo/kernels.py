@@ -7,6 +7,8 @@ import numpy as np
 from pyg_tnsf.history.echo.partners import PATH_READINGS, add_partner, mark, read_paths, unmark
 from pyg_tnsf.history.echo.records import (
     COUNT,
+    FIRST,
+    LAST,
     NUM_READINGS,
     RECORD_READINGS,
     RECORD_WIDTH,
@@ -22,11 +24,17 @@ from pyg_tnsf.utils.compiling import compiled
 NUM_RECENT = 3  # a source's latest distinct destinations, from which transitions are read
 SMOOTHING = 0.2  # the weight of the newest event in a running mean
 
-# A node's record in one role goes on with these columns, and then its features: the means of
-# those that pairs have too, their last values, and the mean and the last of each other one.
-DEGREE, NOVELTY, PARTNER_SIZE, ROLE_WIDTH = range(RECORD_WIDTH, RECORD_WIDTH + 4)
-# A pair's goes on with its ends' counts at its last event, and then that event's features.
-SRC_COUNT, DST_COUNT, PAIR_WIDTH = range(RECORD_WIDTH, RECORD_WIDTH + 3)
+# A node's record in one role goes on with its last partner, and with the time at which that one,
+# and its partners on average, were first seen. The columns after those are read as they are.
+LAST_PARTNER, LAST_DEBUT, MEAN_DEBUT, DEGREE = range(RECORD_WIDTH, RECORD_WIDTH + 4)
+NOVELTY, PARTNER_SIZE, LOYALTY, REPLIES, PARTNER_GAP, PARTNER_AGE = range(DEGREE + 1, DEGREE + 7)
+# Then come its features: the means of those that pairs have too, their last values, and the mean
+# and the last of each other one.
+USUAL_SIZE, ROLE_WIDTH = PARTNER_AGE + 1, PARTNER_AGE + 2
+# A pair's goes on with the counts at its last event: of its ends in their roles, of its destination
+# as a source, and of the reversed pair. Then come that event's features.
+SRC_COUNT, DST_COUNT, DST_SENT, REVERSE_COUNT = range(RECORD_WIDTH, RECORD_WIDTH + 4)
+PAIR_WIDTH = REVERSE_COUNT + 1
 # A transition's columns.
 TRANSITION_COUNT, TRANSITION_DECAYED, TRANSITION_LAST, TRANSITION_WIDTH = range(4)
 
@@ -36,6 +44,11 @@ ROLE_READINGS = RECORD_READINGS | {
     "degree": Scaling.COUNT,
     "novelty": Scaling.SMALL,
     "partner_size": Scaling.SMALL,
+    "loyalty": Scaling.SMALL,
+    "replies": Scaling.SMALL,
+    "partner_gap": Scaling.SMALL,
+    "partner_age": Scaling.SMALL,
+    "usual_partner_size": Scaling.SMALL,
 }
 _TRANSITION_READINGS = {
     "count": Scaling.COUNT,
@@ -48,6 +61,12 @@ PAIR_READINGS = {
     "src_events_since": Scaling.COUNT,
     "dst_events_since": Scaling.COUNT,
     "self_loop": Scaling.SMALL,
+    "dst_sent_since": Scaling.COUNT,
+    "reverse_unanswered": Scaling.SMALL,
+    "reverse_src_sent_since": Scaling.COUNT,
+    "reverse_src_heard_since": Scaling.COUNT,
+    "debut_from_last": Scaling.DURATION,
+    "debut_from_usual": Scaling.DURATION,
     **PATH_READINGS,
     **{
         f"transition_{i}_{name}": scaling
@@ -89,6 +108,14 @@ class Events(NamedTuple):
     features: np.ndarray
 
 
+@compiled(inline="always")
+def _standing(roles: np.ndarray, role: int, now: float) -> tuple[float, float, float]:
+    """The logarithms of a node's count and of its gap, and the time of its first event."""
+    if not roles[role, COUNT]:
+        return 0.0, 0.0, now
+    return np.log1p(roles[role, COUNT]), np.log1p(now - roles[role, LAST]), roles[role, FIRST]
+
+
 @compiled
 def absorb(state: State, events: Events, start: int, end: int) -> None:
     roles, pairs, rates, recent = state.roles, state.pairs, state.rates, state.recent
@@ -99,24 +126,35 @@ def absorb(state: State, events: Events, start: int, end: int) -> None:
         u, v, now = events.src[e], events.dst[e], events.t[e]
         pair = add_pair(state.pair_cells, state.num_pairs, u, v)
         is_new = pairs[pair, COUNT] == 0
-        sizes_before = np.log1p(roles[2 * v + 1, COUNT]), np.log1p(roles[2 * u, COUNT])
-        for role in (2 * u, 2 * v + 1):
+        back = find_pair(state.pair_cells, v, u) if roles[2 * v, COUNT] or u == v else 0
+        is_reply = pairs[back, COUNT] > pairs[pair, REVERSE_COUNT]
+        partners_before = _standing(roles, 2 * v + 1, now), _standing(roles, 2 * u, now)
+        for role, partner in ((2 * u, v), (2 * v + 1, u)):
+            size, gap, debut = partners_before[role & 1]
+            is_same = roles[role, COUNT] > 0 and roles[role, LAST_PARTNER] == partner
             add_event(roles, role, now, rates)
             weight = max(SMOOTHING, 1 / roles[role, COUNT])
             roles[role, DEGREE] += is_new
-            roles[role, NOVELTY] += weight * (is_new - roles[role, NOVELTY])
-            roles[role, PARTNER_SIZE] += weight * (
-                sizes_before[role & 1] - roles[role, PARTNER_SIZE]
-            )
+            roles[role, LAST_PARTNER], roles[role, LAST_DEBUT] = partner, debut
+            roles[role, USUAL_SIZE] += (size - roles[role, USUAL_SIZE]) / roles[role, COUNT]
+            for column, value in (
+                (NOVELTY, np.float64(is_new)),
+                (PARTNER_SIZE, size),
+                (LOYALTY, np.float64(is_same)),
+                (REPLIES, np.float64(is_reply)),
+                (PARTNER_GAP, gap),
+                (PARTNER_AGE, np.log1p(now - debut)),
+                (MEAN_DEBUT, debut),
+            ):
+                roles[role, column] += weight * (value - roles[role, column])
             for j in range(features.shape[1]):
                 mean = ROLE_WIDTH + (j if j < width else 2 * j)
                 roles[role, mean] += weight * (features[e, j] - roles[role, mean])
                 roles[role, mean + (width if j < width else 1)] = features[e, j]
         add_event(pairs, pair, now, rates)
-        pairs[pair, SRC_COUNT], pairs[pair, DST_COUNT] = (
-            roles[2 * u, COUNT],
-            roles[2 * v + 1, COUNT],
-        )
+        pairs[pair, SRC_COUNT] = roles[2 * u, COUNT]
+        pairs[pair, DST_SENT], pairs[pair, DST_COUNT] = roles[2 * v, COUNT], roles[2 * v + 1, COUNT]
+        pairs[pair, REVERSE_COUNT] = pairs[back, COUNT]
         for j in range(width):
             pairs[pair, PAIR_WIDTH + j] = features[e, j]
 
@@ -162,8 +200,8 @@ def _read_nodes(
             role, at = 2 * min(node[i], blank) + side, (2 * i + side) * half
             if roles[role, COUNT]:
                 read_record(roles, role, now, rates, flat, at)
-                for j in range(half - NUM_READINGS):  # The further columns are read as they are.
-                    flat[at + NUM_READINGS + j] = roles[role, RECORD_WIDTH + j]
+                for j in range(half - NUM_READINGS):
+                    flat[at + NUM_READINGS + j] = roles[role, DEGREE + j]
 
 
 @compiled
@@ -189,16 +227,23 @@ def _read_pairs(state: State, queries: Queries, row: int, out: np.ndarray) -> No
             marked = u
         read_paths(partners, times, sizes, marks, u, v, now, scale, flat, at + _PATHS)
 
-        pair = find_pair(cells, v, u) if roles[2 * v, COUNT] else 0
-        if pairs[pair, COUNT]:
-            read_record(pairs, pair, now, rates, flat, at + NUM_READINGS)
+        back = find_pair(cells, v, u) if roles[2 * v, COUNT] else 0
+        pair = find_pair(cells, u, v) if roles[2 * v + 1, COUNT] else 0
+        if pairs[back, COUNT]:
+            read_record(pairs, back, now, rates, flat, at + NUM_READINGS)
+            flat[at + _SINCE + 4] = pairs[back, COUNT] - pairs[pair, REVERSE_COUNT]
+            flat[at + _SINCE + 5] = roles[2 * u, COUNT] - pairs[back, DST_SENT]
+            flat[at + _SINCE + 6] = roles[2 * u + 1, COUNT] - pairs[back, DST_COUNT]
         if not roles[2 * v + 1, COUNT]:
             continue
-        pair = find_pair(cells, u, v)
+        if roles[2 * u, COUNT]:
+            flat[at + _SINCE + 7] = abs(roles[2 * v + 1, FIRST] - roles[2 * u, LAST_DEBUT])
+            flat[at + _SINCE + 8] = abs(roles[2 * v + 1, FIRST] - roles[2 * u, MEAN_DEBUT])
         if pairs[pair, COUNT]:
             read_record(pairs, pair, now, rates, flat, at)
             flat[at + _SINCE] = roles[2 * u, COUNT] - pairs[pair, SRC_COUNT]
             flat[at + _SINCE + 1] = roles[2 * v + 1, COUNT] - pairs[pair, DST_COUNT]
+            flat[at + _SINCE + 3] = roles[2 * v, COUNT] - pairs[pair, DST_SENT]
             for j in range(pairs.shape[1] - PAIR_WIDTH):
                 flat[at + _PAIR_READINGS + j] = pairs[pair, PAIR_WIDTH + j]
         for i in range(NUM_RECENT):

@@ -1,10 +1,13 @@
 """Echo's statistics: exact, causal, and the same in training, evaluation and serving."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from pyg_tnsf.history.echo import kernels
+from pyg_tnsf.history.echo import kernels, peers
 from pyg_tnsf.history.echo.likeness import LIKENESS_READINGS, read_likeness, renumber
 from pyg_tnsf.history.echo.partners import MARK_WIDTH, NUM_PARTNERS
 from pyg_tnsf.history.echo.records import NUM_SCALES
@@ -12,10 +15,14 @@ from pyg_tnsf.history.echo.scaling import Scaling
 from pyg_tnsf.history.log import Log
 from pyg_tnsf.history.pair_table import PairTable, add_pairs
 from pyg_tnsf.history.profile import Profile
-from pyg_tnsf.history.queries import Queries, QueryNodes
+from pyg_tnsf.history.queries import Queries, QueryNodes, UntypedQueries
 from pyg_tnsf.history.tracker import Tracker
 from pyg_tnsf.utils.arrays import with_room
+from pyg_tnsf.utils.threads import Scratch, run_together, shares
 
+_PEER_SCALE = 0.005  # of the training events
+_MOSTLY_NEW = 0.25  # With more repeats than this, related anchors add nothing.
+_ROWS_PER_THREAD, _PAIRS_PER_THREAD = 32, 1024
 _NOBODY = np.empty((0, 1 + NUM_PARTNERS), np.int32)
 
 
@@ -27,6 +34,7 @@ class EchoStatistics:
     num_features: int  # the leading principal components of the edge features
     num_spare: int = 0  # further components, which only embeddings have
     groups: tuple[tuple[int, ...], ...] = ()  # of the node features, each with its own likeness
+    num_rings: int = 0  # of anchors, whose peers are read
     only: tuple[str, ...] | None = None  # the statistics to give, in order, where not all are read
 
     @classmethod
@@ -45,6 +53,7 @@ class EchoStatistics:
             num_features,
             num_axes - num_features,
             tuple(filter(None, groups)),
+            _num_rings(profile),
         )
         if profile.statistics in (None, spec.names):
             return spec
@@ -67,7 +76,8 @@ class EchoStatistics:
             for i in range(len(self.groups))
             for name, scaling in LIKENESS_READINGS.items()
         }
-        return self._chosen(kernels.PAIR_READINGS | self._features("pair") | likeness)
+        between = kernels.PAIR_READINGS | self._features("pair")
+        return self._chosen(between | peers.peer_readings(self.num_rings) | likeness)
 
     @property
     def names(self) -> list[str]:
@@ -87,6 +97,15 @@ class EchoStatistics:
         return _EchoTracker(log, self)
 
 
+def _num_rings(profile: Profile) -> int:
+    """Those that saved weights read, or else those that are worth their cost on this log."""
+    if profile.statistics is not None:
+        return sum(f"peer_{ring}_paths" in profile.statistics for ring in peers.RINGS)
+    if profile.undirected:  # Each candidate is asked as a source too, and would need its own walk.
+        return 0
+    return len(peers.RINGS) - (profile.repeat_share > _MOSTLY_NEW)
+
+
 class _EchoTracker(Tracker):
     def __init__(self, log: Log, spec: EchoStatistics) -> None:
         self.spec = spec
@@ -97,7 +116,8 @@ class _EchoTracker(Tracker):
         self.axes = np.array(log.profile.msg_axes[: spec.num_features + spec.num_spare])
         self.x_columns = np.array([column for group in spec.groups for column in group], np.int64)
         self.x_starts = np.cumsum([0, *map(len, spec.groups)])
-        self._slots = np.zeros(0, np.int64)
+        self._slots, self._limits = np.zeros(0, np.int64), peers.Limits()
+        self._marks = Scratch(partial(peers.Marks.blank, limits=self._limits))
         super().__init__(log)
 
     def __call__(self, queries: Queries, nodes: QueryNodes) -> tuple[np.ndarray, np.ndarray]:
@@ -105,7 +125,8 @@ class _EchoTracker(Tracker):
         around = _NOBODY
         if self.spec.groups:
             around = np.full((len(nodes.node), 1 + NUM_PARTNERS), -1, np.int32)
-        self.fill(queries, nodes, (of_nodes, of_pairs, around))
+        sweep = partial(self.fill, queries, nodes, (of_nodes, of_pairs, around))
+        self._with_peers(sweep, queries, of_pairs)
         if self.spec.groups:
             self._add_likeness(nodes, around, of_pairs)
         if self.spec.only is None:
@@ -121,6 +142,24 @@ class _EchoTracker(Tracker):
         self.fill(queries, nodes, (roles.reshape(len(roles), -1), of_pairs, _NOBODY))
         read, spare = (part.reshape(len(roles), -1) for part in np.split(roles, [half], axis=2))
         return np.hstack([read[:, self.node_columns], spare]), of_pairs
+
+    def _with_peers(self, sweep: Callable[[], Any], queries: Queries, out: np.ndarray) -> None:
+        """Peers are read off the log's graph, which needs no order, so threads share the rows."""
+        if not self.spec.num_rings:
+            sweep()
+            return
+        log, at = self.log, len(kernels.PAIR_READINGS) + self.spec.num_features
+        links, asked = log.link_graph().links, UntypedQueries(*queries[:4])
+        how = self.spec.num_rings, _PEER_SCALE * log.profile.num_events
+
+        def read(rows: tuple[int, int]) -> None:
+            with self._marks(log.num_nodes) as marks:
+                peers.read_peers(links, marks, self._limits, asked, rows, *how, out, at)
+
+        parts = shares(len(out), min(_ROWS_PER_THREAD, _PAIRS_PER_THREAD // out.shape[1]))
+        if len(parts) == 1:
+            sweep()
+        run_together([sweep] * (len(parts) > 1) + [partial(read, rows) for rows in parts])
 
     def _add_likeness(self, nodes: QueryNodes, around: np.ndarray, of_pairs: np.ndarray) -> None:
         """From the features as they are now, so that changing a node's changes nothing kept."""

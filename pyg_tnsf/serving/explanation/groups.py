@@ -15,7 +15,7 @@ from pyg_tnsf.models.registry import model_name
 # The first pattern that fits the start of a statistic's name gives its group. What follows a colon
 # tells apart several groups of one reason.
 _PATTERNS = {
-    r"pair_|reverse_|(src|dst)_events_since|place_of_": "history",
+    r"pair_|reverse_|(src|dst)_events_since|dst_sent_since|place_of_": "history",
     r"self_loop": "itself",
     r"transition_(\d+)_": r"follows:\1",
     r"peer_": "peers",
@@ -23,7 +23,7 @@ _PATTERNS = {
     r"three_step": "paths",
     r"group_\d+_": "features",
     r"(in|out)_(mean|last)_feature_": "event_features",
-    r"(in|out)_": "activity",
+    r"(in|out)_|debut_from_": "activity",
 }
 #: The reasons that connect the two ends. Every pair of strangers reads the same for them.
 CONNECTIONS = ("history", "itself", "follows", "peers", "contacts", "paths")

@@ -14,6 +14,7 @@ from pyg_tnsf.training.settings import Settings
 from pyg_tnsf.transforms.base import NegativeSampler
 from pyg_tnsf.transforms.ens import ENSSampler
 from pyg_tnsf.transforms.hybrid import HybridNegativeSampler
+from pyg_tnsf.transforms.walk import WalkSampler
 from pyg_tnsf.utils.distributed import ALONE
 
 
@@ -32,7 +33,7 @@ class Objective(torch.nn.Module, ABC):
 
     def __init__(self, stream: Stream, settings: Settings) -> None:
         super().__init__()
-        self.settings = settings
+        self.settings, self.log = settings, stream.log
         self.team = ALONE  # the processes that divide a batch's rows
         self.samplers = self.make_samplers(events_of(stream.log))
 
@@ -50,7 +51,7 @@ class Objective(torch.nn.Module, ABC):
             )
 
     def make_samplers(self, data: TemporalData) -> list[NegativeSampler]:
-        return [_sampler(data, self.settings)]
+        return [_sampler(data, self.log, self.settings)]
 
     @abstractmethod
     def forward(self, stream: Stream, batch: Batch) -> Tensor:
@@ -83,12 +84,14 @@ def shares(weight: Tensor) -> Tensor:
     return weight / weight.sum().clamp(min=1e-12)
 
 
-def _sampler(data: TemporalData, settings: Settings) -> NegativeSampler:
+def _sampler(data: TemporalData, log: Log, settings: Settings) -> NegativeSampler:
     if callable(settings.negatives):
         return settings.negatives(data)
     count = settings.num_negatives
     if settings.negatives == "random":
         return HybridNegativeSampler(data, 1.0, count, same_source=True, per_time=True)
+    if settings.negatives == "walk":
+        return WalkSampler(data, log, count)
     if settings.negatives == "ens":
         return ENSSampler(data, count)
     return HybridNegativeSampler(

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,11 +13,12 @@ from pyg_tnsf.training.objectives.base import shares
 from pyg_tnsf.training.objectives.cross_entropy import cross_entropy
 from pyg_tnsf.training.objectives.softmax import Softmax
 from pyg_tnsf.training.settings import Settings
-from pyg_tnsf.transforms.base import NegativeSampler
+from pyg_tnsf.transforms.base import Negatives, NegativeSampler
 from pyg_tnsf.transforms.hybrid import HybridNegativeSampler
 
 # Calibration meets two past pairs per positive: one of all, and one of the newest 15%.
 _PAST_PAIRS = {1.0: 0.75, 0.15: 0.25}  # the share drawn from, and its weight
+_PAST_EVERY = {"hybrid": 1, "walk": 4}  # so many positives meet them, by the kind of negatives
 
 
 class CalibratedSoftmax(Softmax):
@@ -33,8 +35,10 @@ class CalibratedSoftmax(Softmax):
 
     def make_samplers(self, data: TemporalData) -> list[NegativeSampler]:
         samplers = super().make_samplers(data)
-        if self.settings.negatives == "hybrid" and self.settings.past_share:
-            samplers += [HybridNegativeSampler(data, 0.0, newest=n) for n in _PAST_PAIRS]
+        negatives, past_share = self.settings.negatives, self.settings.past_share
+        # Where links seldom repeat, past pairs would teach that a repeat is false.
+        if past_share and negatives in _PAST_EVERY and not self.log.profile.repeats_are_rare:
+            samplers += [_PastPairs(data, newest, _PAST_EVERY[negatives]) for newest in _PAST_PAIRS]
         return samplers
 
     def forward(self, stream: Stream, batch: Batch) -> Tensor:
@@ -53,3 +57,29 @@ class CalibratedSoftmax(Softmax):
             ]
             weight = torch.cat([(1 - past) * weight, *parts], dim=1)
         return loss + self.settings.calibration * cross_entropy(scores, weight)
+
+
+class _PastPairs(NegativeSampler):
+    """For only some of the rows, since each brings a source whose statistics must be looked up."""
+
+    def __init__(self, data: TemporalData, newest: float, every: int) -> None:
+        super().__init__(data, seed=0)
+        self.sampler, self.every = HybridNegativeSampler(data, 0.0, newest=newest), every
+
+    def sample(
+        self, src: np.ndarray, dst: np.ndarray, t: np.ndarray, rng: np.random.Generator
+    ) -> Negatives:
+        return self.sample_typed(src, dst, t, None, rng)
+
+    def sample_typed(
+        self,
+        src: np.ndarray,
+        dst: np.ndarray,
+        t: np.ndarray,
+        edge_type: np.ndarray | None,
+        rng: np.random.Generator,
+    ) -> Negatives:
+        drawn = self.sampler.draw(src, dst, t, rng, edge_type)
+        mask = drawn.mask & (np.arange(len(t))[:, None] % self.every == 0)
+        ends = np.where(mask, drawn.src, src[:, None]), np.where(mask, drawn.dst, dst[:, None])
+        return Negatives(*ends, mask, drawn.log_prob, drawn.pos_log_prob)
