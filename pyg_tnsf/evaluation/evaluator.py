@@ -36,6 +36,7 @@ class Evaluator:
         plans: The splits, in stream order, each with how much of it to rank (None for nothing).
         trained: Per node, whether training saw it. Without it there are no inductive figures.
         horizon: On the clock, how long frozen lists are used. Without it there are none.
+        only_random: Whether to leave out the `hist` and `ind` negatives.
     """
 
     def __init__(
@@ -45,13 +46,14 @@ class Evaluator:
         visibility: str = "event",
         trained: np.ndarray | None = None,
         horizon: float | None = None,
+        only_random: bool = False,
     ) -> None:
         self.log, self.splits = log, list(plans)
         is_new = None
         if trained is not None:
             trained = np.pad(trained, (0, max(log.num_nodes - len(trained), 0)))
             is_new = ~(trained[log.src] & trained[log.dst])
-        self.tasks: list[Task] = [PairTask(log, self.splits, visibility, is_new)]
+        self.tasks: list[Task] = [PairTask(log, self.splits, visibility, is_new, only_random)]
         self.ranking = None
         if ranked := {split: plan for split, plan in plans.items() if plan}:
             self.ranking = RankingTask(log, ranked, visibility, is_new)

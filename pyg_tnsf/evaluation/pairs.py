@@ -16,10 +16,18 @@ from pyg_tnsf.history.queries import Queries
 
 
 class PairTask:
-    """AP and AUC per window, on all events and, given `is_new`, on those with a new node."""
+    """AP and AUC per window, on all events and, given `is_new`, on those with a new node.
+
+    With `only_random`, the other two kinds of negative are neither scored nor reported.
+    """
 
     def __init__(
-        self, log: Log, splits: list[Split], visibility: str, is_new: np.ndarray | None
+        self,
+        log: Log,
+        splits: list[Split],
+        visibility: str,
+        is_new: np.ndarray | None,
+        only_random: bool = False,
     ) -> None:
         self.log = log
         parts, count = [], 0
@@ -39,6 +47,8 @@ class PairTask:
         self.e_id, visible, src, dst, self.mask, self.past_share = map(
             np.concatenate, zip(*parts, strict=True)
         )
+        if only_random:
+            src, dst, self.mask = src[:, :1], dst[:, :2], self.mask[:, :2]
         queries = Queries(src, dst, log.t[self.e_id], visible, log.asked_types(self.e_id))
         self.order = np.lexsort((queries.t, queries.visible))
         self.queries = queries.rows(self.order)
@@ -68,7 +78,7 @@ class PairTask:
         if len(rows) == 0:
             return None
         scores, mask, results = self.scores[scorer][rows], self.mask[rows], dict[str, Any]()
-        for column, kind in enumerate(KINDS, start=1):
+        for column, kind in enumerate(KINDS[: mask.shape[1] - 1], start=1):
             figures = []
             for start in range(0, len(scores), WINDOW):
                 window, real = scores[start : start + WINDOW], mask[start : start + WINDOW, column]

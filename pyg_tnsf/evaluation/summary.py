@@ -75,13 +75,12 @@ def evaluate(
     if not (splits := [split for split in splits if len(log.targets(split.start, split.end))]):
         return found
 
-    last, budget = splits[-1], stream.model.ranking_budget
     plans: dict[Split, RankingPlan | None] = dict.fromkeys(splits)
-    of_baselines = None
-    if how.rank_queries != 0:
-        destinations = int(np.count_nonzero(np.bincount(log.dst[: last.end])))
-        plans = dict.fromkeys(splits, how.plan(_VALIDATION_SHARE * share * budget))
-        plans[last] = plan = how.plan(0)._replace(queries=how.count(budget, destinations, share))
+    last, of_baselines = splits[-1], None
+    for split in splits if how.rank_queries != 0 else ():
+        budget = stream.model.ranking_budget * (1 if split is last else _VALIDATION_SHARE)
+        destinations = int(np.count_nonzero(np.bincount(log.dst[: split.end])))
+        plans[split] = plan = how.plan(0)._replace(queries=how.count(budget, destinations, share))
         of_baselines = _of_baselines(plan)
     ours = Evaluator(log, plans, how.visibility, trained, horizon)
     theirs = Evaluator(log, {last: of_baselines}, how.visibility, trained, horizon)

@@ -67,7 +67,12 @@ class Trainer:
         if shortlist := _EPOCH_SHORTLIST.get(settings.stop_on):
             queries = int(np.clip(self.model.ranking_budget // 10_000, *_EPOCH_QUERIES))
             plan = RankingPlan(0, queries, exact=None, shortlist=shortlist, unseen=False)
-        self.validator = Evaluator(stream.log, {val: plan}, settings.visibility) if val else None
+        self.validator = None
+        if val:
+            rare = stream.log.profile.repeats_are_rare
+            self.validator = Evaluator(
+                stream.log, {val: plan}, settings.visibility, only_random=rare
+            )
         self.curves: list[dict[str, Any]] = []
         self.best_weights: dict[str, Tensor] = {}
         if type(self.model).adapt is not LinkModel.adapt and not self.model.is_trained:
@@ -153,8 +158,8 @@ class Trainer:
             return {}
         streams = {"the model": self.stream.on(self.stream.log)}
         (figures,) = self.validator.run(streams, self.team)["the model"].values()
-        pairs = figures["transductive"]
-        measures = {k: pairs[k]["ap"] if pairs[k]["informative"] else None for k in KINDS}
+        pairs = figures["transductive"].items()
+        measures = dict.fromkeys(KINDS) | {k: of["ap"] for k, of in pairs if of["informative"]}
         return measures | ({"mrr": figures["ranking"]["mrr"]} if "ranking" in figures else {})
 
     def weights(self) -> dict[str, Tensor]:
