@@ -7,7 +7,7 @@ import numpy as np
 from pyg_tnsf.history.index import SIZE, START
 from pyg_tnsf.history.log import Log
 from pyg_tnsf.history.queries import Queries, QueryNodes
-from pyg_tnsf.history.recency import RecencyStatistics, RecencyTracker
+from pyg_tnsf.history.recency import GAP, RecencyStatistics, RecencyTracker
 from pyg_tnsf.history.tracker import Tracker
 from pyg_tnsf.utils.arrays import with_room
 from pyg_tnsf.utils.compiling import compiled
@@ -25,8 +25,10 @@ class CooccurrenceStatistics(RecencyStatistics):
     """Those of `RecencyStatistics`, and then the votes that the destination gets from a walk.
 
     The walk is read off the history's own lists, so it keeps no state. It ignores types.
+    With `new_only` a seen pair gets no votes, which spares most walks for past pairs.
     """
 
+    new_only: bool = False
     width = 8
 
     def build(self, log: Log) -> Tracker:
@@ -36,6 +38,10 @@ class CooccurrenceStatistics(RecencyStatistics):
 class _CooccurrenceTracker(RecencyTracker):
     columns = VOTES + 1
     votes = np.zeros(0)  # per node, and zero between walks
+
+    def __init__(self, log: Log, spec: CooccurrenceStatistics) -> None:
+        self.new_only = spec.new_only
+        super().__init__(log, spec)
 
     def sweep(
         self,
@@ -48,8 +54,10 @@ class _CooccurrenceTracker(RecencyTracker):
         log, span = self.log, slice(*rows)
         self.votes = with_room(self.votes, log.num_nodes + 1)  # The last is for unknown nodes.
         history = *log.node_lists(), log.src, log.dst, log.t
-        asked = queries.src[span], queries.dst[span], queries.visible[span]
-        _count_votes(history, *asked, self.votes, out[1][span])
+        src, dst, visible = queries.src[span], queries.dst[span], queries.visible[span]
+        # Questions that share a walk come together.
+        order = np.lexsort((src.ravel(), visible.repeat(src.shape[1])))
+        _count_votes(history, src, dst, visible, order, self.new_only, self.votes, out[1][span])
 
 
 @compiled
@@ -58,19 +66,26 @@ def _count_votes(
     src: np.ndarray,
     dst: np.ndarray,
     visible: np.ndarray,
+    order: np.ndarray,
+    new_only: bool,
     votes: np.ndarray,
     out: np.ndarray,
 ) -> None:
     voted = np.empty(ANCHORS * (1 + WITNESSES * 2 * REACH), np.int64)
     count, walked = 0, (-1, -1)
-    for row in range(len(dst)):
-        for first, u in enumerate(src[row]):
-            if walked != (u, visible[row]):
-                for i in range(count):
-                    votes[voted[i]] = 0
-                count, walked = _walk(history, u, visible[row], votes, voted), (u, visible[row])
-            for column in range(first, dst.shape[1] if src.shape[1] == 1 else first + 1):
-                out[row, column, VOTES] = votes[min(dst[row, column], len(votes) - 1)]
+    for cell in order:
+        row, first = divmod(cell, src.shape[1])
+        if new_only and src.shape[1] > 1 and out[row, first, GAP] < np.inf:
+            out[row, first, VOTES] = 0
+            continue
+        if walked != (src[row, first], visible[row]):
+            for i in range(count):
+                votes[voted[i]] = 0
+            walked = src[row, first], visible[row]
+            count = _walk(history, walked[0], walked[1], votes, voted)
+        for column in range(first, dst.shape[1] if src.shape[1] == 1 else first + 1):
+            counts = (out[row, column, GAP] == np.inf) | (not new_only)
+            out[row, column, VOTES] = votes[min(dst[row, column], len(votes) - 1)] * counts
     for i in range(count):
         votes[voted[i]] = 0
 

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -23,10 +22,9 @@ class Baseline(LinkModel):
     """On a log with types, a pair is seen and a destination is counted under the asked type."""
 
     ranking_budget = 25_000_000
-    statistics: ClassVar[type[RecencyStatistics]] = RecencyStatistics
 
     def setup(self, profile: Profile) -> Needs:
-        return Needs(statistics=self.statistics(profile.span * _POPULARITY_SCALE, by_type=True))
+        return Needs(statistics=RecencyStatistics(profile.span * _POPULARITY_SCALE, by_type=True))
 
     def encode(self, nodes: Nodes) -> tuple[()]:
         return ()
@@ -107,7 +105,10 @@ class Cooccurrence(Recommender):
     Pairs that were seen under any type score in (1, 2), and unseen ones in (0, 1).
     """
 
-    statistics = CooccurrenceStatistics
+    def setup(self, profile: Profile) -> Needs:
+        super().setup(profile)
+        scale = profile.span * _POPULARITY_SCALE
+        return Needs(statistics=CooccurrenceStatistics(scale, True, self.leaves_out))
 
     def appeal(self, pairs: Tensor) -> Tensor:
         score = (1 + pairs[..., POPULARITY]).sqrt_().sqrt_().mul_(pairs[..., VOTES] + _FREE_VOTES)

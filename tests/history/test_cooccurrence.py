@@ -26,13 +26,14 @@ def votes_of(u, src, dst, t):
     return votes
 
 
+@pytest.mark.parametrize("new_only", [False, True])
 @pytest.mark.parametrize("bipartite", [False, True])
-def test_votes_match_brute_force_in_any_order_of_asking(make_log, bipartite):
+def test_votes_match_brute_force_in_any_order_of_asking(make_log, bipartite, new_only):
     rng = np.random.default_rng(0)
     src, dst = rng.integers(NODES // (1 + bipartite), size=(2, 400))
     dst, t = dst + NODES // 2 * bipartite, rng.integers(2, size=400).cumsum().astype(float)
     log = make_log(src, dst, t)
-    lookup = Lookup(log, Needs(statistics=CooccurrenceStatistics(5.0)))
+    lookup = Lookup(log, Needs(statistics=CooccurrenceStatistics(5.0, new_only=new_only)))
     grid = np.indices((NODES + 1, NODES + 1)).reshape(2, 1, -1)  # The last node has no events.
     for asked in ([t[300], t[-1] + 1], [t[0], t[9], t[60]]):
         asked = np.array(asked)
@@ -40,5 +41,10 @@ def test_votes_match_brute_force_in_any_order_of_asking(make_log, bipartite):
         for now, answer in zip(asked, found.numpy(), strict=True):
             past = src[t < now], dst[t < now], t[t < now]
             expected = np.concatenate([votes_of(u, *past) for u in range(NODES + 1)])
+            if new_only:
+                expected[past[0] * (NODES + 1) + past[1]] = 0
             np.testing.assert_allclose(answer[:, VOTES], expected)
+            row = Queries(np.array([[3]]), grid[1, :, : NODES + 1], now[None], log.visible([now]))
+            alone = lookup(row).pairs[0, :, VOTES]
+            np.testing.assert_allclose(alone, expected.reshape(NODES + 1, -1)[3])
     assert expected.any()
