@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from pyg_tnsf.history.echo.partners import NUM_PARTNERS
+from pyg_tnsf.history.echo.peers import Limits
+from pyg_tnsf.history.walk import Tally, keep_leaders, walk
 from pyg_tnsf.serving.explanation.wording import Wording, counted, times
 
 _EXAMPLES = 3  # of events for one count
@@ -17,6 +18,12 @@ _LATEST_EVENTS = 1000
 class Told(NamedTuple):
     sentence: str
     entries: Sequence[int] = ()
+
+
+class _Companion(NamedTuple):
+    node: int
+    shared: int  # sources
+    entries: list[int]  # of a few of those, with both destinations
 
 
 class Witness:
@@ -95,22 +102,31 @@ class Witness:
 
     def peers(self) -> Told | None:
         """Other sources that had both the destination and one of the source's latest."""
-        theirs, best, most = self._sources_of(self.dst), None, 0.0
-        for anchor, entry in self._latest_destinations.items():
-            others = self._sources_of(anchor)
-            shared = others.index.intersection(theirs.index)
-            if anchor != self.dst and (weight := len(shared) / (1 + len(others)) ** 0.5) > most:
-                best, most = (anchor, entry, others[shared], theirs[shared]), weight
-        if best is None:
+        if not (found := self._companion(self.dst, self._anchors)):
             entry = self._latest_destinations.get(self.dst, -1)
             sentence = f"{self.destination} is among the latest of {self.source}"
             return Told(sentence, [entry]) if entry >= 0 else None
-        anchor, entry, first, second = best
-        shown = second.nlargest(2).index
+        entry = self._between(self.src, found.node)[-1]
         return Told(
-            f"{self.destination} goes with {self.words.which(anchor, entry)}: "
-            f"{counted(len(first), 'other source')} {self.words.verb} both",
-            [entry, *first[shown], *second[shown]],
+            f"{self.destination} goes with {self.words.which(found.node, entry)}: "
+            f"{counted(found.shared, 'other source')} {self.words.verb} both",
+            [entry, *found.entries],
+        )
+
+    def related(self) -> Told | None:
+        """The same, through a destination that the walk finds near the source's latest."""
+        log, limits, tally = self.log, Limits(), Tally.blank(self.log.num_nodes)
+        found = walk(log.link_graph().links, self.src, self.visible, limits.reach, tally)
+        tally.votes[self._latest_links(limits.anchors)[0]] = 0
+        nodes = tally.nodes[: keep_leaders(tally, found, limits.related)].tolist()
+        middle = self._companion(self.dst, {node: float(tally.votes[node]) for node in nodes})
+        if not middle or not (own := self._companion(middle.node, self._anchors)):
+            return None
+        entry, name = self._between(self.src, own.node)[-1], self.words.name(middle.node, True)
+        return Told(
+            f"{self.destination} goes with {name} ({counted(middle.shared, 'source')} "
+            f"{self.words.verb} both), and that with {self.words.which(own.node, entry)}",
+            [entry, *middle.entries, *own.entries],
         )
 
     def contacts(self) -> Told | None:
@@ -174,6 +190,18 @@ class Witness:
             sentence += f", and {recent:,} are among the log's latest {_LATEST_EVENTS:,}"
         return Told(sentence, list(arrivals[-_EXAMPLES:]))
 
+    def debut(self) -> Told:
+        """Echo compares when the destination first appeared with when the source's own did."""
+        words, own, arrivals = self.words, self._events(self.src), self._events(self.dst, True)
+        if not len(arrivals):
+            return Told(f"{self.destination} has not appeared as a destination yet")
+        sentence = f"{self.destination} first appeared {words.when(arrivals[0])}"
+        if not len(own) or (last := int(self.log.dst[own[-1]])) == self.dst:
+            return Told(sentence, [arrivals[0]])
+        first = self._events(last, as_dst=True)[0]
+        latest = f"{words.name(last, as_dst=True)}, the latest of {self.source},"
+        return Told(f"{sentence}, and {latest} {words.when(first)}", [arrivals[0], first, own[-1]])
+
     def event_features(self) -> Told:
         latest = self.log.neighbors(np.array([self.dst]), np.array([self.visible]), _EXAMPLES)[1]
         columns = _listing(self.words.schema.features.names)
@@ -215,11 +243,44 @@ class Witness:
         real = (partner >= 0) & (partner != node)
         return _firsts(partner[real], entries[real])
 
-    def _sources_of(self, node: int) -> pd.Series:
-        """By each source but the link's own, its last entry with this destination."""
+    def _latest_links(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The source's latest destinations by its first entry with each, and those entries."""
+        entries = self._events(self.src)
+        firsts = np.sort(np.unique(self.log.dst[entries], return_index=True)[1])
+        entries = entries[firsts[::-1][:count]]
+        return self.log.dst[entries], entries
+
+    @cached_property
+    def _anchors(self) -> dict[int, float]:
+        """Where walks start: Echo's from new links, and a rule's from any event. Later is more."""
+        latest, weights = self._latest_destinations, {}
+        for nodes, entries in (
+            ([*latest], [*latest.values()]),
+            self._latest_links(Limits().anchors),
+        ):
+            age = -self.log.t[entries]
+            for node, later in zip(nodes, age.searchsorted(age).tolist(), strict=True):
+                weights[int(node)] = max(weights.get(int(node), 0), 1 / (1 + later))
+        return weights
+
+    def _companion(self, node: int, weights: dict[int, float]) -> _Companion | None:
+        """Among some weighted destinations, the one that shares the most sources with `node`."""
+        (sources, entries), best, most = self._sources_of(node), None, 0.0
+        for other, weight in weights.items():
+            theirs, their_entries = self._sources_of(other)
+            _, here, there = np.intersect1d(sources, theirs, True, return_indices=True)
+            if other != node and (strength := weight * len(here) / (1 + len(theirs)) ** 0.5) > most:
+                shown = entries[here].argsort()[-2:]
+                both = [*entries[here[shown]], *their_entries[there[shown]]]
+                best, most = _Companion(other, len(here), both), strength
+        return best
+
+    def _sources_of(self, node: int) -> tuple[np.ndarray, np.ndarray]:
+        """A destination's sources but for the link's own, and the last entry of each."""
         entries = self._events(node, as_dst=True)[::-1]
-        last = pd.Series(entries, self.log.src[entries])
-        return last[~last.index.duplicated() & (last.index != self.src)]
+        entries = entries[self.log.src[entries] != self.src]
+        sources, places = np.unique(self.log.src[entries], return_index=True)
+        return sources, entries[places]
 
     def _events(self, node: int, as_dst: bool = False) -> np.ndarray:
         return self.log.events_of(np.array([node]), np.array([self.visible]), as_dst)[1]

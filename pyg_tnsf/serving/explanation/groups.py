@@ -18,15 +18,17 @@ _PATTERNS = {
     r"pair_|reverse_|(src|dst)_events_since|dst_sent_since|place_of_": "history",
     r"self_loop": "itself",
     r"transition_(\d+)_": r"follows:\1",
+    r"peer_related_": "related",
     r"peer_": "peers",
     r"common|via_partner": "contacts",
     r"three_step": "paths",
     r"group_\d+_": "features",
     r"(in|out)_(mean|last)_feature_": "event_features",
-    r"(in|out)_|debut_from_": "activity",
+    r"(in|out)_": "activity",
+    r"debut_from_": "debut",
 }
 #: The reasons that connect the two ends. Every pair of strangers reads the same for them.
-CONNECTIONS = ("history", "itself", "follows", "peers", "contacts", "paths")
+CONNECTIONS = ("history", "itself", "follows", "peers", "related", "contacts", "paths")
 OTHER, FEATURES = "other", "features"
 
 

@@ -80,7 +80,7 @@ def test_reasons_add_up_and_rest_on_real_earlier_events(predictors, case):
         for reason in part.itertuples():
             assert all(event in events and event["t"] < time for event in reason.evidence)
             assert "no such connection" not in reason.sentence
-            assert reason.evidence or reason.reason not in ("follows", "peers", "contacts", "paths")
+            assert reason.evidence or reason.reason not in ("follows", "peers", "related", "paths")
 
 
 def test_later_events_change_no_explanation(predictors):
@@ -128,7 +128,7 @@ def test_contributions_match_brute_force_on_the_model(predictors):
         return np.mean(scores)
 
     connected = {*of_pairs[(inputs.pairs[0, 0] != unconnected[0, 0]).numpy()]}
-    groups = sorted(connected | {"activity", "event_features", "features"})
+    groups = sorted(connected | {"activity", "debut", "event_features", "features"})
     orders, expected = list(permutations(groups)), dict.fromkeys(map(reason_of, groups), 0)
     for order in orders:
         for place, group in enumerate(order):
