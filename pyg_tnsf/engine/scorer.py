@@ -11,6 +11,8 @@ from pyg_tnsf.history.queries import Queries
 from pyg_tnsf.history.tracker import Tracker, TrackerSpec
 from pyg_tnsf.loader.inputs import Inputs, Needs
 
+_MOST_SHARES = 8
+
 
 class Scorer:
     """Scores queries with one or more models on one log. Models with equal needs share a lookup.
@@ -56,7 +58,7 @@ class Scorer:
     def score_piece(
         self, queries: Queries, fresh_keys: np.ndarray | None = None
     ) -> list[np.ndarray]:
-        """Each model's scores `[Q, C]`, for queries within `max_pairs` and one memory step."""
+        """Each model's scores `[Q, C]`, for a few `max_pairs` at most, within one memory step."""
         asked = queries.both_ways() if self.log.undirected else queries
         inputs = {needs: lookup(asked, fresh_keys) for needs, lookup in self.lookups.items()}
         scores = [stream.score(inputs[stream.needs]).numpy(force=True) for stream in self.streams]
@@ -67,10 +69,14 @@ class Scorer:
     def score(self, queries: Queries, fresh_keys: np.ndarray | None = None) -> np.ndarray:
         """The first model's scores `[Q, C]`, for any number of rows with one source each."""
         scores, width = np.empty(queries.dst.shape), queries.dst.shape[1]
-        for rows in row_ranges(queries.visible, self.max_pairs // width, self.step_size):
+        # Statistics are read on one set of threads and scored on another. Each change of hands
+        # has a cost, so there a piece has a share for each thread.
+        threads = 1 if self.streams[0].needs.neighbors else torch.get_num_threads()
+        most = self.max_pairs * min(threads, _MOST_SHARES)
+        for rows in row_ranges(queries.visible, most // width, self.step_size):
             piece = queries.rows(rows)
-            for first in range(0, width, self.max_pairs):
-                columns = slice(first, first + self.max_pairs)
+            for first in range(0, width, most):
+                columns = slice(first, first + most)
                 asked = piece._replace(dst=piece.dst[:, columns])
                 scores[rows, columns] = self.score_piece(asked, fresh_keys)[0]
         return scores
