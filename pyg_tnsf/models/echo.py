@@ -1,6 +1,7 @@
 """Echo, the default model."""
 
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, ClassVar
 
 import torch
@@ -13,6 +14,7 @@ from pyg_tnsf.loader.inputs import Inputs, Needs, Nodes
 from pyg_tnsf.models.base import LinkModel
 from pyg_tnsf.nn.cpu.linear import Linear
 from pyg_tnsf.nn.monotone import MonotoneMap
+from pyg_tnsf.nn.type_rules import TypeRules
 
 _NODE_FEATURE_DIM = 32
 # A learned map of a wider group, such as a title's words, would learn the training nodes by heart.
@@ -60,7 +62,13 @@ class Echo(LinkModel):
         self.require_positive("dim", "hidden_dim")
         statistics = EchoStatistics.for_profile(profile, self.edge_features, self.screen_features)
         self.node_scale = _LogScale(statistics.of_nodes, profile.span)
-        self.pair_scale = _LogScale(statistics.of_pairs, profile.span)
+        self.rules = TypeRules(profile, self.dim) if statistics.typed else None
+        asked_dim, slots_dim = (
+            (self.rules.asked_dim, self.rules.slots_dim) if self.rules else (0, 0)
+        )
+        self.num_scaled = len(statistics.of_pairs) - slots_dim
+        of_pairs = dict(islice(statistics.of_pairs.items(), self.num_scaled))
+        self.pair_scale = _LogScale(of_pairs, profile.span)
         wide = {
             place for group in statistics.groups if len(group) > _MAPPED_GROUP for place in group
         }
@@ -71,17 +79,17 @@ class Echo(LinkModel):
         self.x_spare = sorted({*range(profile.x_dim)} - {*read})
         self.node_features = Linear(len(read), _NODE_FEATURE_DIM) if read else None
         node_dim = len(statistics.of_nodes) + _NODE_FEATURE_DIM * bool(read)
-        pair_dim = len(statistics.of_pairs) + _NODE_FEATURE_DIM * bool(read)
-        self.src = Linear(node_dim, self.dim)
+        pair_dim = self.num_scaled + _NODE_FEATURE_DIM * bool(read)
+        self.src = Linear(asked_dim + node_dim, self.dim)
         self.candidate = Linear(node_dim + pair_dim, self.dim, bias=False)
         self.hidden = Linear(self.dim, self.hidden_dim)
         self.out = Linear(self.hidden_dim, 1)
-        self.calibration = MonotoneMap(node_dim)
+        self.calibration = MonotoneMap(asked_dim + node_dim)
         return Needs(statistics=statistics)
 
     def adapt(self, inputs: Inputs) -> None:
         self.node_scale.standardise(inputs.nodes.statistics)
-        self.pair_scale.standardise(inputs.pairs.flatten(0, 1))
+        self.pair_scale.standardise(inputs.pairs.flatten(0, 1)[:, : self.num_scaled])
 
     def encode(self, nodes: Nodes) -> Tensor:
         z = self.node_scale(nodes.statistics)
@@ -96,12 +104,20 @@ class Echo(LinkModel):
         z = self.encode(nodes._replace(statistics=read))
         return torch.cat([z, spare, nodes.x[:, self.x_spare][nodes.node]], dim=1)
 
+    def with_type(self, src: Tensor, edge_type: Tensor | None) -> Tensor:
+        if not self.rules:
+            return src
+        asked = self.rules.asked(edge_type).unsqueeze(1).expand(-1, src.size(1), -1)
+        return torch.cat([asked, src], dim=2)
+
     def decode(self, src: Tensor, dst: Tensor, pairs: Tensor) -> Tensor:
-        parts = [dst, self.pair_scale(pairs)]
+        parts = [dst, self.pair_scale(pairs[..., : self.num_scaled] if self.rules else pairs)]
         if self.node_features:
             parts.append(src[..., -_NODE_FEATURE_DIM:] * dst[..., -_NODE_FEATURE_DIM:])
-        hidden = self.candidate(torch.cat(parts, dim=2)).add_(self.src(src)).relu_()
-        return self.out(self.hidden(hidden).relu_()).squeeze(2)
+        hidden = self.candidate(torch.cat(parts, dim=2)).add_(self.src(src))
+        if self.rules:
+            hidden = self.rules.add_to(hidden, src[:, 0], pairs[..., self.num_scaled :])
+        return self.out(self.hidden(hidden.relu_()).relu_()).squeeze(2)
 
     def calibrate(self, src: Tensor, logits: Tensor) -> Tensor:
         return self.calibration(src, logits)

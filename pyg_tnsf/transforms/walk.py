@@ -8,12 +8,14 @@ from pyg_tnsf.history.links import IN, span
 from pyg_tnsf.history.nomination import Past, Scope, blank_tallies, nominate
 from pyg_tnsf.history.runs import START, count_visible
 from pyg_tnsf.history.walk import Reach, Tally, clear, vote
-from pyg_tnsf.transforms.base import Negatives, NegativeSampler
+from pyg_tnsf.transforms.base import Negatives, NegativeSampler, edge_types_of
+from pyg_tnsf.transforms.type_pools import TypePools, holds, pool_of
 from pyg_tnsf.utils.compiling import compiled
 
 _SCOPE = Scope(own=200, near=8, reach=Reach(anchors=8, peers=24, places=5))
 # Of a row's negatives, this share is nominated. The others are, in turn, any destination, that of
-# one of the latest few links, and that of one of the latest many.
+# one of the latest few links, and that of one of the latest many. On a log with types, the
+# turn goes on to any destination that the type has had.
 _NOMINATED = 0.5
 _WINDOWS = 300, 30_000
 
@@ -33,6 +35,7 @@ class WalkSampler(NegativeSampler):
     def __init__(self, data: TemporalData, history: HistoryIndex, num_negatives: int = 1) -> None:
         super().__init__(data, num_negatives, seed=0)
         self.history, self.destinations = history, np.flatnonzero(np.bincount(history.dst))
+        self._of_types = TypePools.of(edge_types_of(data), history.dst)
         self._tallies = blank_tallies(history.num_nodes)
 
     def sample(
@@ -63,7 +66,8 @@ class WalkSampler(NegativeSampler):
         drawn = np.column_stack([dst, np.empty((len(dst), size), np.int64)])
         rows = np.column_stack([src, log.visible(t), log.t.searchsorted(t, "right"), asked])
         past, noise = Past.of(log), rng.random((len(dst), size))
-        expected, mask = _draw(past, types, self.destinations, self._tallies, rows, noise, drawn)
+        pools = self.destinations, self._of_types
+        expected, mask = _draw(past, types, *pools, self._tallies, rows, noise, drawn)
         log_prob = np.log(expected / size)
         neg_src = src[:, None].repeat(size, axis=1)
         return Negatives(neg_src, drawn[:, 1:], mask[:, 1:], log_prob[:, 1:], log_prob[:, 0])
@@ -74,6 +78,7 @@ def _draw(
     past: Past,
     types: np.ndarray,
     pool: np.ndarray,
+    of_types: TypePools,
     tallies: tuple[Tally, Tally],
     rows: np.ndarray,
     noise: np.ndarray,
@@ -112,10 +117,13 @@ def _draw(
             # It starts with a timestamp, so that a node's list tells which of its links are in it.
             since[i] = np.searchsorted(t, t[events[max(last - _WINDOWS[i], 0)]])
             first[i], per_link[i] = np.searchsorted(events, since[i]), 0
-        per_node = 0.0
+        usual, per_node, per_usual = pool_of(of_types, asked), 0.0, 0.0
         for i in range(num_nominated, size):
-            window = (i - num_nominated) % (1 + len(_WINDOWS)) - 1
-            if window < 0 or last == 0:
+            window = (i - num_nominated) % (1 + len(_WINDOWS) + (len(usual) > 1)) - 1
+            if window == len(_WINDOWS):
+                drawn[row, 1 + i] = usual[int(noise[row, i] * len(usual))]
+                per_usual += 1 / len(usual)
+            elif window < 0 or last == 0:
                 drawn[row, 1 + i] = pool[int(noise[row, i] * len(pool))]
                 per_node += 1 / len(pool)
             else:
@@ -126,7 +134,7 @@ def _draw(
         for column in range(1 + size):
             node = drawn[row, column]
             mask[row, column] &= not is_true[node]
-            expected[row, column] = chances[node] + per_node
+            expected[row, column] = chances[node] + per_node + per_usual * holds(usual, node)
             links = span(runs, entries, 2 * node + IN, visible)[1]
             for i in range(len(_WINDOWS)):
                 older = span(runs, entries, 2 * node + IN, since[i])[1]

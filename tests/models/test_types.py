@@ -14,7 +14,7 @@ from pyg_tnsf.nn.edge_types import EdgeTypeInput
 from pyg_tnsf.testing.sample import STEP, read, typed_table
 from pyg_tnsf.training.run import Run
 
-LEARNED = [name for name in MODELS if name not in BASELINES and name != "echo"]
+LEARNED = [name for name in MODELS if name not in BASELINES]
 
 
 @pytest.fixture(scope="module", params=LEARNED)

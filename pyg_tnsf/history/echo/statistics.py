@@ -12,6 +12,7 @@ from pyg_tnsf.history.echo.likeness import LIKENESS_READINGS, read_likeness, ren
 from pyg_tnsf.history.echo.partners import MARK_WIDTH, NUM_PARTNERS
 from pyg_tnsf.history.echo.records import NUM_SCALES
 from pyg_tnsf.history.echo.scaling import Scaling
+from pyg_tnsf.history.echo.typed import TYPED_READINGS, TypedRecords
 from pyg_tnsf.history.log import Log
 from pyg_tnsf.history.pair_table import PairTable, add_pairs
 from pyg_tnsf.history.profile import Profile
@@ -35,6 +36,7 @@ class EchoStatistics:
     num_spare: int = 0  # further components, which only embeddings have
     groups: tuple[tuple[int, ...], ...] = ()  # of the node features, each with its own likeness
     num_rings: int = 0  # of anchors, whose peers are read
+    typed: bool = False  # whether a pair's statistics end with those by type
     only: tuple[str, ...] | None = None  # the statistics to give, in order, where not all are read
 
     @classmethod
@@ -54,6 +56,7 @@ class EchoStatistics:
             num_axes - num_features,
             tuple(filter(None, groups)),
             _num_rings(profile),
+            profile.num_types > 1,
         )
         if profile.statistics in (None, spec.names):
             return spec
@@ -77,7 +80,8 @@ class EchoStatistics:
             for name, scaling in LIKENESS_READINGS.items()
         }
         between = kernels.PAIR_READINGS | self._features("pair")
-        return self._chosen(between | peers.peer_readings(self.num_rings) | likeness)
+        by_type = TYPED_READINGS if self.typed else {}
+        return self._chosen(between | peers.peer_readings(self.num_rings) | likeness | by_type)
 
     @property
     def names(self) -> list[str]:
@@ -108,9 +112,10 @@ def _num_rings(profile: Profile) -> int:
 
 class _EchoTracker(Tracker):
     def __init__(self, log: Log, spec: EchoStatistics) -> None:
-        self.spec = spec
+        self.spec, self.reads_types = spec, spec.typed
         whole = replace(spec, only=None)
         self.widths = len(whole.of_nodes), len(whole.of_pairs)
+        self.first_typed = self.widths[1] - len(TYPED_READINGS) * spec.typed
         self.node_columns = [list(whole.of_nodes).index(name) for name in spec.of_nodes]
         self.pair_columns = [list(whole.of_pairs).index(name) for name in spec.of_pairs]
         self.axes = np.array(log.profile.msg_axes[: spec.num_features + spec.num_spare])
@@ -166,7 +171,7 @@ class _EchoTracker(Tracker):
         around[:, 0] = nodes.node
         self._slots = with_room(self._slots, int(around.max()) + 1)
         x = self.log.node_features(renumber(around.reshape(-1), self._slots))
-        at = self.widths[1] - len(LIKENESS_READINGS) * len(self.spec.groups)
+        at = self.first_typed - len(LIKENESS_READINGS) * len(self.spec.groups)
         x, ends = x.take(self.x_columns, axis=1), (nodes.src_index, nodes.dst_index)
         read_likeness(x, self.x_starts, around, *ends, of_pairs, at)
 
@@ -188,8 +193,11 @@ class _EchoTracker(Tracker):
             num_partners=np.zeros(0, np.int32),
             marks=np.zeros((0, MARK_WIDTH), np.float32),
         )
+        self.by_type = TypedRecords(self.log, self.state.rates) if self.spec.typed else None
 
     def reserve(self, num_events: int) -> None:
+        if self.by_type:
+            self.by_type.reserve(num_events)
         state = self.state
         pairs = with_room(state.pairs, self.pair_table.reserve(num_events))
         transitions = with_room(state.transitions, self.transition_table.reserve(num_events))
@@ -228,6 +236,8 @@ class _EchoTracker(Tracker):
 
     def absorb(self, end: int) -> None:
         kernels.absorb(self.state, self._events(end), 0, end - self.position)
+        if self.by_type:
+            self.by_type.absorb(self.position, end)
 
     def changing(self, end: int) -> dict[str, np.ndarray]:
         state, span = self.state, slice(self.position, end)
@@ -241,9 +251,12 @@ class _EchoTracker(Tracker):
             ),
             "recent": src,
             **dict.fromkeys(("partners", "partner_times", "num_partners"), ends),
+            **(self.by_type.changing(self.position, end) if self.by_type else {}),
         }
 
     def array(self, name: str) -> np.ndarray:
+        if self.by_type and name in self.by_type.arrays:
+            return self.by_type.arrays[name]
         return getattr(self.state, name)
 
     def allocate(self, queries: Queries, nodes: QueryNodes) -> tuple[np.ndarray, np.ndarray]:
@@ -261,4 +274,7 @@ class _EchoTracker(Tracker):
     ) -> None:
         events = self._events(int(queries.visible[rows[1] - 1]))
         first_node = int(nodes.row.searchsorted(rows[0]))
-        kernels.sweep(self.state, events, self.position, queries, nodes, rows, *out, first_node)
+        if self.by_type:
+            self.by_type.sweep(self.position, queries, rows, out[1], self.first_typed)
+        asked = UntypedQueries(*queries[:4]) if self.by_type else queries
+        kernels.sweep(self.state, events, self.position, asked, nodes, rows, *out, first_node)
