@@ -30,7 +30,7 @@ class Scorer:
         self.lookups = {needs: Lookup(self.log, needs) for needs in {s.needs for s in streams}}
         self.step_size = next((s.step_size for s in streams if s.model.has_memory), None)
         pairs = min(chunk_size(needs, self.log.profile.msg_dim) for needs in self.lookups)
-        self.max_pairs = pairs // self.log.entries_per_event
+        self.max_pairs = pairs // (1 + self.log.undirected)
         self._trackers = [lookup.tracker for lookup in self.lookups.values() if lookup.tracker]
         self._followers: list[Stream | Tracker] = [*streams, *self._trackers]
         self._beside: Lookup | None = None

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 import torch
 
-from pyg_tnsf import read_events
+from pyg_tnsf import fit, read_events
+from pyg_tnsf.data import generate_shop_events
 from pyg_tnsf.engine.scorer import Scorer
 from pyg_tnsf.history.log import Log
 from pyg_tnsf.history.queries import Queries
@@ -79,3 +80,16 @@ def test_a_message_does_not_grow_with_the_number_of_types(num_types, width):
     types = EdgeTypeInput(num_types, 4)
     assert types.width == width
     assert not width or len(torch.unique(types.codes, dim=0)) == num_types
+
+
+def test_echo_learns_that_a_purchase_follows_a_cart():
+    events = generate_shop_events(4000, 30, 1000)
+    settings = {"target": "buy", "steps": 60, "batch_size": 50, "test_ratio": 0, "val_ratio": 0}
+    predictor = fit(events, progress=False, **settings)
+    users, t = np.arange(10), predictor.last_time + 1
+    predictor.observe(users, 5000 + users, t, edge_type="view")
+    predictor.observe(users, 6000 + users, t, edge_type="view")
+    predictor.observe(users, 5000 + users, t + 600, edge_type="cart")
+    predictor.observe(users, 6000 + users, t + 600, edge_type="view")
+    carted, viewed = (predictor.score(users, items + users, t + 2000) for items in (5000, 6000))
+    assert (carted > viewed + 1).all()

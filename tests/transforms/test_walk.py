@@ -45,3 +45,15 @@ def test_what_peers_went_on_to_is_nearly_always_drawn():
     asked = np.zeros(50, np.int64), np.full(50, 500), np.full(50, 200.0)
     drawn = sampler(8, src, dst, np.arange(200.0)).draw(*asked, np.random.default_rng(0))
     assert (drawn.dst == 11).any(axis=1).all()
+
+
+def test_a_types_own_destinations_are_drawn_more_often_with_the_stated_chance():
+    dst, history = np.arange(200), HistoryIndex()
+    history.append(SRC + 200, dst, T)
+    data = TemporalData(*map(torch.from_numpy, (SRC + 200, dst, T)))
+    data.edge_type = (data.dst < 4).long()
+    asked = np.full(20_000, 300), np.zeros(20_000, int), np.full(20_000, 99.0)
+    drawn = walk.WalkSampler(data, history, 24).draw(*asked, RNG, np.ones(20_000, int))
+    share = np.bincount(drawn.dst.ravel()) / drawn.dst.size
+    assert share[:4].sum() > 0.2
+    np.testing.assert_allclose(np.exp(drawn.log_prob), share[drawn.dst], rtol=0.15)
