@@ -1,10 +1,13 @@
 """The evaluator's ranking among all destinations, without its other figures and baselines."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from pyg_tnsf import Predictor
+from pyg_tnsf.engine.scorer import Scorer
+from pyg_tnsf.engine.stream import Stream
 from pyg_tnsf.evaluation.evaluator import answer
 from pyg_tnsf.evaluation.metrics import source_groups, with_errors
 from pyg_tnsf.evaluation.pool import RankingPlan
@@ -24,13 +27,27 @@ def rank_exactly(
     predictor: Predictor, name: str, queries: int | None
 ) -> tuple[dict[str, Any], np.ndarray]:
     """The figures that `fit(exact=True)` gives for the split "val" or "test", and each rank."""
-    stream, data = predictor.replay(), predictor.metrics["data"]
-    times = [predictor.schema.one_time(data[key], key) for key in ("val_from", "test_from")]
-    val, test = predictor.ledger.t.searchsorted(times) * stream.log.entries_per_event
-    split = Split(name, *{"val": (val, test), "test": (test, len(stream.log))}[name])
+    stream, split = _replayed(predictor, name)
     task = exact_task(stream.log, split, queries)
     answer([task], {"model": stream}, ALONE)
     return task.results("model", split), task.parts[split].ranks("model")
+
+
+def ranks_in_turn(predictor: Predictor, name: str, turn: int, turns: int) -> np.ndarray:
+    """The exact ranks of one in every `turns` of a split's queries, counted from `turn`."""
+    stream, split = _replayed(predictor, name)
+    task, scorer, rows = exact_task(stream.log, split, None), Scorer(stream), []
+    for queries, note in islice(task.blocks(1, scorer.step_size), turn, None, turns):
+        task.record("model", note, scorer.score(queries))
+        rows.append(note[1])
+    return task.parts[split].ranks("model")[np.concatenate(rows)]
+
+
+def _replayed(predictor: Predictor, name: str) -> tuple[Stream, Split]:
+    stream, data = predictor.replay(), predictor.metrics["data"]
+    times = [predictor.schema.one_time(data[key], key) for key in ("val_from", "test_from")]
+    val, test = predictor.ledger.t.searchsorted(times) * stream.log.entries_per_event
+    return stream, Split(name, *{"val": (val, test), "test": (test, len(stream.log))}[name])
 
 
 def error(values: np.ndarray, src: np.ndarray) -> float:

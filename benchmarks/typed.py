@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import torch
 from pyg_epoch import pyg_epoch_seconds
-from ranks import rank_exactly, with_error
+from ranks import rank_exactly, ranks_in_turn, with_error
 from tables import print_table
 from turns import Rows, fair_clock
 
@@ -42,15 +42,19 @@ def knowledge_graph(name: str, args: argparse.Namespace) -> Rows:
         started = clock()
         predictor = fit(events, args.model, both_directions=True, **cuts, **quietly(seed))
         training = clock() - started
-        ranking = rank_exactly(predictor, args.split, args.queries)[0]["ranking"]
+        if args.turns:
+            ranks = ranks_in_turn(predictor, args.split, seed % args.turns, args.turns)
+        else:
+            ranks = rank_exactly(predictor, args.split, args.queries)[1]
         seconds = {"Training": training, "Ranking": clock() - started - training}
         runs.append(
-            {name: 100 * ranking[name.lower()] for name in ("MRR", "Hits@1", "Hits@10")}
+            {"MRR": 100 * (1 / ranks).mean()}
+            | {f"Hits@{k}": 100 * (ranks <= k).mean() for k in (1, 10)}
             | {f"{job} (s)": value for job, value in seconds.items()}
             | {f"{job} (PyG epochs)": value / unit(args.data) for job, value in seconds.items()}
         )
-        yield {"Seed": seed, "Queries": ranking["queries"], **runs[-1]}
-    yield {"Seed": "mean", "Queries": ranking["queries"], **pd.DataFrame(runs).mean()}
+        yield {"Seed": seed, "Queries": len(ranks), **runs[-1]}
+    yield {"Seed": "mean", "Queries": len(ranks), **pd.DataFrame(runs).mean()}
 
 
 def shop(name: str, args: argparse.Namespace) -> Rows:
@@ -118,8 +122,11 @@ def main() -> None:
     add("--seeds", type=int, nargs="+", default=[0, 1, 2])
     add("--split", choices=("val", "test"), default="test")
     add("--queries", type=int, help="rank only a seeded sample of the split")
+    add("--turns", type=int, metavar="N", help="seed s ranks a graph's facts s, s + N, s + 2N, ...")
     add("--events", type=int, default=30_000, help="of the generated shop (default: 30,000)")
     args = parser.parse_args()
+    if args.turns is not None and (args.turns < 1 or args.queries):
+        parser.error("--turns must be positive, and cannot go with --queries")
     names = logs.chosen(parser, args, FILES)
     if {"icews14", "yago"} & set(names) and not (args.data / logs.FILES["wikipedia"]).is_file():
         parser.error(f"the unit of time needs {logs.FILES['wikipedia']} in the folder too")

@@ -66,5 +66,4 @@ class TypeRules(torch.nn.Module):
         past = vectors.new_zeros(len(row), vectors.size(1)).index_add_(0, pair, vectors) * _GAIN
         wanted = asked[:, : past.size(1)].index_select(0, row) * _GAIN
         found = self.out(torch.cat([past * wanted, past], dim=1))
-        flat = hidden.flatten(0, 1).index_add_(0, row * hidden.size(1) + column, found)
-        return flat.view_as(hidden)
+        return hidden.index_put_((row, column), found, accumulate=True)
