@@ -229,3 +229,15 @@ def test_probabilities_are_those_of_one_type(tmp_path):
     assert chances.sum() == pytest.approx(0.15 * 2 * within, rel=0.35)
     with pytest.raises(ValueError, match="of the type 'buy' alone"):
         loaded.probability("a", 1, edge_type="view")
+
+
+@pytest.mark.filterwarnings("ignore:.* is a new type")
+def test_the_order_in_which_new_types_arrive_changes_no_score(small_model):
+    first = fitted(small_model("echo"))
+    second = copy.deepcopy(first)
+    # The last two differ in their type alone, so only that can put them in order.
+    events = [(300, "wish"), (301, "wish"), (301, "refund")]
+    for predictor, arrivals in ((first, events), (second, events[::-1])):
+        for t, kind in arrivals:
+            predictor.observe("a", 1, t, edge_type=kind, late="insert")
+    assert first.score("a", 1, 302, "buy") == second.score("a", 1, 302, "buy")

@@ -165,9 +165,13 @@ class Witness:
             return Told(f"{self.destination} has {count} beside {self.source}", entries)
         named = words.which(first, own[first])
         if not words.bipartite:
-            count = counted(sum(map(len, through.values())), "path")
-            sentence = f"{count} of three recent links join {self.source} to {self.destination}"
-            return Told(f"{sentence}, {len(through[first]):,} of them through {named}", entries)
+            total = sum(map(len, through.values()))
+            share = f"{len(through[first]):,} of them " * (total > 1)
+            return Told(
+                f"{self.source} and {self.destination} are joined by {counted(total, 'path')} of "
+                f"three recent links, {share}through {named}",
+                entries,
+            )
         count = counted(len(through[first]), "recent source")
         return Told(f"{self.destination} shares {count} with {named}", entries)
 
