@@ -257,7 +257,8 @@ class Witness:
     @cached_property
     def _anchors(self) -> dict[int, float]:
         """Where walks start: Echo's from new links, and a rule's from any event. Later is more."""
-        latest, weights = self._latest_destinations, {}
+        latest = self._latest_destinations
+        weights: dict[int, float] = {}
         for nodes, entries in (
             ([*latest], [*latest.values()]),
             self._latest_links(Limits().anchors),
