@@ -20,7 +20,6 @@ warnings.filterwarnings("ignore", category=ParameterWarning)
 
 class MatrixPeer(Peer):
     package = "implicit"
-    fits = 10
 
     def matrix(self, rows: np.ndarray, items: np.ndarray, weights: np.ndarray) -> csr_matrix:
         """The logarithm keeps a pair that is repeated often from outweighing all the rest."""
@@ -45,11 +44,12 @@ class MatrixPeer(Peer):
 class ALS(MatrixPeer):
     """Hu, Koren and Volinsky 2008. A source's factors are solved anew for each query."""
 
+    fits = 10
     grid: ClassVar = {
         "alpha": (10, 3, 40),
         "regularization": (10, 1, 100),
         "half_life": (None, 0.25),
-        "factors": (64, 32, 128),
+        "factors": (64, 32, 128, 256),
     }
 
     def fit(self, events: pd.DataFrame, validate: Callable[[], float] | None) -> Settings:
@@ -68,6 +68,7 @@ class ALS(MatrixPeer):
 class ItemKNN(MatrixPeer):
     """An item's score is the sum of its similarities to the source's items."""
 
+    fits = 100
     grid: ClassVar = {
         "weighting": ("Cosine", "TFIDF", "BM25"),
         "neighbours": (200, 20, 1000),
