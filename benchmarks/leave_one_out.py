@@ -17,16 +17,18 @@ import pandas as pd
 import torch
 from peers import import_peer
 from pyg_epoch import pyg_epoch_seconds
-from ranks import rank_exactly
 from tables import print_table
 from turns import Rows, fair_clock
 
 from pyg_tnsf import Predictor, fit, read_events
 from pyg_tnsf.data.generate import generate_events
+from pyg_tnsf.evaluation.metrics import gain
 from pyg_tnsf.evaluation.pool import sample
+from pyg_tnsf.evaluation.task import SEED
 
 FILES = {"beauty": "amazon-beauty.csv.gz", "toys": "amazon-toys.csv.gz"}
 VAL_STEP, TEST_STEP, K = 999, 1000, 10
+ROUNDING = 1e-3  # more than a score differs between two calls
 ALS_SETTINGS = {"factors": 64, "alpha": 40, "regularization": 10, "half_life": None}
 
 
@@ -49,19 +51,41 @@ def trained(name: str, table: pd.DataFrame, seed: int, args: argparse.Namespace)
 
 def accuracy(name: str, table: pd.DataFrame, args: argparse.Namespace) -> Rows:
     """Each user's last item, ranked among all the items that the user has not had."""
-    runs = []
+    step, runs = {"val": VAL_STEP, "test": TEST_STEP}[args.split], []
+    last, items = table[table.t == step], table.dst[table.t <= step].unique()
+    last = last.iloc[sample(len(last), args.users or len(last), SEED)]
     for seed in args.seeds:
         predictor = trained(name, table, seed, args)
-        unseen = rank_exactly(predictor, args.split, args.users)[0]["unseen"]
+        served = predictor.top_k(last.src, step, K, new_only=True)
+        ranks = top_ranks(predictor, last, items, served)
+        is_hit, is_served = ranks <= K, last.src.isin(hits(served, last)).to_numpy()
         runs.append(
             {
-                "Hits@10": 100 * unseen["hits@10"],
-                "NDCG@10": 100 * unseen["ndcg@10"],
+                "Hits@10": 100 * is_hit.mean(),
+                "NDCG@10": 100 * (gain(ranks) * is_hit).mean(),
+                "Hits@10 as served": 100 * is_served.mean(),
+                "Exact hits that are served (%)": 100 * is_served[is_hit].mean(),
                 "Training (s)": predictor.metrics["fit_seconds"],
             }
         )
-        yield {"Seed": seed, "Users": unseen["queries"], **runs[-1]}
-    yield {"Seed": "mean", "Users": unseen["queries"], **pd.DataFrame(runs).mean()}
+        yield {"Seed": seed, "Users": len(last), **runs[-1]}
+    yield {"Seed": "mean", "Users": len(last), **pd.DataFrame(runs).mean()}
+
+
+def top_ranks(
+    predictor: Predictor, last: pd.DataFrame, items: np.ndarray, served: pd.DataFrame
+) -> np.ndarray:
+    """Each item's exact rank among the user's unseen items, or some number above K if it is worse.
+
+    An item that K served ones beat is a miss for certain, so most users need no more scores.
+    """
+    step, own = last.t.iloc[0], predictor.score(last.src, last.dst, last.t)
+    bar = last.src.map(served[served["rank"] == K].set_index("src")["score"])
+    doubtful = last.src[~(own + ROUNDING < bar)]
+    # Ties count half, so a rank within K has fewer than 2K items at or above its score.
+    best = predictor.top_k(doubtful, step, 2 * K + 1, candidates=items, new_only=True)
+    best["rank"] = best.groupby("src")["score"].rank(ascending=False)
+    return last.merge(best, how="left", on=["src", "dst"])["rank"].fillna(np.inf).to_numpy()
 
 
 def lists(name: str, table: pd.DataFrame, args: argparse.Namespace) -> Rows:
@@ -90,24 +114,6 @@ def lists(name: str, table: pd.DataFrame, args: argparse.Namespace) -> Rows:
         }
 
 
-def kept(name: str, table: pd.DataFrame, args: argparse.Namespace) -> Rows:
-    """What the shortlists of `top_k` lose. They also gain hits, where a rival is left out."""
-    last = table[table.t == TEST_STEP]
-    users = last.src.to_numpy()[sample(len(last), args.users or len(last), 0)]
-    predictor = trained(name, table, args.seeds[0], args)
-    predictor.forget(after=VAL_STEP)
-    served, exact = (
-        hits(predictor.top_k(users, TEST_STEP, K, new_only=True, exact=exact), last)
-        for exact in (None, True)
-    )
-    yield {
-        "Users": len(users),
-        "Exact hits": len(exact),
-        "Served hits": len(served),
-        "Exact hits that are served (%)": 100 * len(served & exact) / max(len(exact), 1),
-    }
-
-
 def hits(listed: pd.DataFrame, last: pd.DataFrame) -> set:
     return set(listed.merge(last, on=["src", "dst"]).src)
 
@@ -128,7 +134,7 @@ def als_lists(past: pd.DataFrame):
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (accuracy, lists, kept)}
+    sections = {section.__name__: section for section in (accuracy, lists)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add, files = parser.add_argument, " and ".join(FILES.values())
     add("--data", type=Path, metavar="FOLDER", help=f"holds {files}; else a log is generated")
@@ -137,7 +143,7 @@ def main() -> None:
     add("--model", default="echo")
     add("--seeds", type=int, nargs="+", default=[0, 1, 2], help="lists are of the first")
     add("--split", choices=("val", "test"), default="test", help="of the section accuracy")
-    add("--users", type=int, help="rank a seeded sample of users in accuracy and kept")
+    add("--users", type=int, help="rank a seeded sample of users in accuracy")
     add("--cache", type=Path, metavar="FOLDER", help="keeps the trained predictors")
     args = parser.parse_args()
     names = logs.chosen(parser, args, FILES)

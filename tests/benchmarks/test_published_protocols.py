@@ -26,12 +26,18 @@ def tables(benchmark, monkeypatch):
     return run
 
 
-def test_leave_one_out_ranks_agree_with_the_served_lists(tables):
-    accuracy, lists, kept = tables("leave_one_out", "--model", "cooccurrence")
-    # A tie or an item that is new at the last step can move a hit.
-    assert accuracy["Hits@10"][0] == pytest.approx(lists["Hits@10"][0], abs=3)
-    assert lists["Hits@10"][0] == pytest.approx(100 * kept["Served hits"][0] / kept["Users"][0])
-    assert kept["Exact hits"][0] > 10
+@pytest.mark.parametrize("model", ["cooccurrence", "echo"])
+def test_pruned_ranks_give_the_exact_figures(benchmark, tables, model, tmp_path):
+    table = benchmark("leave_one_out").load("generated", None)
+    options = {"val_from": 999, "test_from": 1000, "exact": True, "rank_queries": "all"}
+    predictor = fit(read_events(table, bipartite=True), model, epochs=1, progress=False, **options)
+    predictor.save(tmp_path / f"generated-{model}-0.safetensors")
+    accuracy, lists = tables("leave_one_out", "--model", model, "--cache", tmp_path)
+    for name in ("Hits@10", "NDCG@10"):
+        expected = predictor.metrics["test"]["unseen"][name.lower()]
+        assert accuracy[name][0] == pytest.approx(100 * expected)
+        assert 0 < expected < 1
+    assert lists["Hits@10"][0] == pytest.approx(accuracy["Hits@10 as served"][0])
 
 
 def test_a_knowledge_graph_s_figures_are_those_of_fit(tables, tmp_path):
