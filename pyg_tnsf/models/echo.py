@@ -46,7 +46,7 @@ class Echo(LinkModel):
         "per_time": True,
         "shared": False,
         "correction": True,
-        "calibration": 0.2,
+        "calibration": 1.0,
         "past_share": 0.1,
         "shuffle": True,
         "epochs": 30,

@@ -16,6 +16,7 @@ from pyg_tnsf.transforms.ens import ENSSampler
 from pyg_tnsf.transforms.hybrid import HybridNegativeSampler
 from pyg_tnsf.transforms.walk import WalkSampler
 from pyg_tnsf.utils.distributed import ALONE
+from pyg_tnsf.utils.nested import map_tensors
 
 
 class Objective(torch.nn.Module, ABC):
@@ -57,11 +58,21 @@ class Objective(torch.nn.Module, ABC):
     def forward(self, stream: Stream, batch: Batch) -> Tensor:
         """The batch's loss."""
 
-    def scores(self, stream: Stream, batch: Batch) -> tuple[Tensor, Tensor]:
-        """The model's logits and its calibrated scores, `[B, 1 + K]` with the positives first."""
-        src, dst = stream.encode(batch.inputs)
-        logits = stream.model.decode(src, dst, batch.inputs.pairs)
-        both = torch.stack([logits, stream.model.calibrate(src, logits)], dim=2)
+    def scores(self, stream: Stream, batch: Batch, own: int = 0) -> tuple[Tensor, Tensor]:
+        """The model's logits and its calibrated scores, `[B, 1 + K]` with the positives first.
+
+        Saying that the first `own` negatives keep their row's source saves work.
+        """
+        (src, dst), pairs, model = stream.encode(batch.inputs), batch.inputs.pairs, stream.model
+        parts = [(src, dst, pairs)]
+        if own and batch.inputs.src.size(1) > 1 + own:
+            first = _columns(src, slice(1)), *_columns((dst, pairs), slice(1 + own))
+            parts = [first, _columns(parts[0], slice(1 + own, None))]
+        found = []
+        for part in parts:
+            logits = model.decode(*part)
+            found.append(torch.stack([logits, model.calibrate(part[0], logits)], dim=2))
+        both = torch.cat(found, dim=1)
         logits, scores = self.team.all_rows(both, len(batch.mask)).unbind(2)
         return logits, scores
 
@@ -82,6 +93,10 @@ def events_of(log: Log) -> TemporalData:
 
 def shares(weight: Tensor) -> Tensor:
     return weight / weight.sum().clamp(min=1e-12)
+
+
+def _columns(encoded: Any, columns: slice) -> Any:
+    return map_tensors(encoded, lambda tensor: tensor[:, columns])
 
 
 def _sampler(data: TemporalData, log: Log, settings: Settings) -> NegativeSampler:

@@ -42,8 +42,8 @@ class CalibratedSoftmax(Softmax):
         return samplers
 
     def forward(self, stream: Stream, batch: Batch) -> Tensor:
-        logits, scores = self.scores(stream, batch)
         own = batch.mask.size(1) - (len(self.samplers) - 1)
+        logits, scores = self.scores(stream, batch, own * (self.settings.negatives == "walk"))
         mask, log_prob = batch.mask[:, :own], batch.log_prob[:, :own]
         loss = self.softmax(
             logits[:, 0], logits[:, 1 : 1 + own], mask, log_prob, batch.pos_log_prob
