@@ -50,7 +50,7 @@ class Echo(LinkModel):
         "past_share": 0.1,
         "shuffle": True,
         "epochs": 30,
-        "steps": 1500,
+        "steps": 1200,
         "epoch_events": 400_000,
         "schedule": "one_cycle",
         "lr": 6e-3,

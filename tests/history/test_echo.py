@@ -173,7 +173,7 @@ def check(src, dst, t, times, nodes):
     msg = np.random.default_rng(0).normal(size=(len(t), 2)).astype(np.float32)
     x = np.empty((max(*src, *dst) + 1, 0), np.float32)
     log = Log(Profile.measure(src, dst, t, msg, x), x, np.arange(len(x)))
-    spec = replace(EchoStatistics.for_profile(log.profile), num_rings=0)
+    spec = replace(EchoStatistics.for_profile(log.profile), num_rings=0, only=None)
     lookup, half = Lookup(log, Needs(statistics=spec)), len(t) // 2
     for part in (slice(half), slice(half, None)):
         log.append(src[part], dst[part], log.profile.model_time(t[part]), msg[part])

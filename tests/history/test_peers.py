@@ -53,7 +53,8 @@ class Graph:
 
     def readings(self, u, v, limits):
         own = self.anchors(u, limits.anchors)
-        votes = {w: n for w, n in self.votes(u, limits.reach).items() if w not in own}
+        votes = self.votes(u, limits.reach) if len(own) < limits.anchors else {}
+        votes = {w: n for w, n in votes.items() if w not in own}
         related = {w: ("related", 4 * n / sum(votes.values())) for w, n in votes.items()}
         found = Counter()
         for anchors in ({w: (RINGS[int(n > 0)], 1 / (1 + n)) for w, n in own.items()}, related):
@@ -151,8 +152,10 @@ def test_the_rings_suit_the_log_and_saved_weights_keep_theirs():
     for changes, rings in (
         ({"repeat_share": 0.0}, 3),
         ({"repeat_share": 0.8}, 2),
+        ({"repeat_share": 0.99}, 0),
         ({"undirected": True}, 0),
     ):
         spec = EchoStatistics.for_profile(replace(profile, **changes))
         assert spec.num_rings == rings
+        assert ("in_loyalty" in spec.names) == (changes != {"repeat_share": 0.99})
         assert EchoStatistics.for_profile(replace(profile, statistics=spec.names)) == spec

@@ -40,15 +40,26 @@ TRANSITION_COUNT, TRANSITION_DECAYED, TRANSITION_LAST, TRANSITION_WIDTH = range(
 
 # The statistics by name, in the order in which they are written. A saved model finds its own by
 # these names, so a statistic whose meaning changes needs a new one.
-ROLE_READINGS = RECORD_READINGS | {
-    "degree": Scaling.COUNT,
-    "novelty": Scaling.SMALL,
-    "partner_size": Scaling.SMALL,
+TASTE_READINGS = {
     "loyalty": Scaling.SMALL,
     "replies": Scaling.SMALL,
     "partner_gap": Scaling.SMALL,
     "partner_age": Scaling.SMALL,
     "usual_partner_size": Scaling.SMALL,
+}
+PAIR_TASTE_READINGS = {
+    "dst_sent_since": Scaling.COUNT,
+    "reverse_unanswered": Scaling.SMALL,
+    "reverse_src_sent_since": Scaling.COUNT,
+    "reverse_src_heard_since": Scaling.COUNT,
+    "debut_from_last": Scaling.DURATION,
+    "debut_from_usual": Scaling.DURATION,
+}
+ROLE_READINGS = RECORD_READINGS | {
+    "degree": Scaling.COUNT,
+    "novelty": Scaling.SMALL,
+    "partner_size": Scaling.SMALL,
+    **TASTE_READINGS,
 }
 _TRANSITION_READINGS = {
     "count": Scaling.COUNT,
@@ -61,12 +72,7 @@ PAIR_READINGS = {
     "src_events_since": Scaling.COUNT,
     "dst_events_since": Scaling.COUNT,
     "self_loop": Scaling.SMALL,
-    "dst_sent_since": Scaling.COUNT,
-    "reverse_unanswered": Scaling.SMALL,
-    "reverse_src_sent_since": Scaling.COUNT,
-    "reverse_src_heard_since": Scaling.COUNT,
-    "debut_from_last": Scaling.DURATION,
-    "debut_from_usual": Scaling.DURATION,
+    **PAIR_TASTE_READINGS,
     **PATH_READINGS,
     **{
         f"transition_{i}_{name}": scaling

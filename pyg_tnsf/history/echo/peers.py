@@ -87,7 +87,7 @@ def _choose_anchors(
             later = i
         anchors[i].node, anchors[i].ring = entries[end - 1 - i].node, later > 0
         anchors[i].weight = 1 / (1 + later)
-    if num_rings < len(RINGS):
+    if num_rings < len(RINGS) or count == limits.anchors:  # So many have peers enough.
         return count
     found = walk(links, source, visible, limits.reach, tally)
     for i in range(count):

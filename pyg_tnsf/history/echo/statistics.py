@@ -23,6 +23,12 @@ from pyg_tnsf.utils.threads import Scratch, run_together, shares
 
 _PEER_SCALE = 0.005  # of the training events
 _MOSTLY_NEW = 0.25  # With more repeats than this, related anchors add nothing.
+# With more than this, the graph hardly changes. Peers and tastes then only tell who a node is.
+_SETTLED = 0.95
+_LEARNED_BY_HEART = {
+    *(f"{end}_{name}" for end in ("out", "in") for name in kernels.TASTE_READINGS),
+    *kernels.PAIR_TASTE_READINGS,
+}
 _ROWS_PER_THREAD, _PAIRS_PER_THREAD = 32, 1024
 _NOBODY = np.empty((0, 1 + NUM_PARTNERS), np.int32)
 
@@ -58,6 +64,8 @@ class EchoStatistics:
             _num_rings(profile),
             profile.num_types > 1,
         )
+        if profile.statistics is None and profile.repeat_share > _SETTLED:
+            return replace(spec, only=tuple(n for n in spec.names if n not in _LEARNED_BY_HEART))
         if profile.statistics in (None, spec.names):
             return spec
         if unknown := set(profile.statistics or ()) - set(spec.names):
@@ -105,7 +113,8 @@ def _num_rings(profile: Profile) -> int:
     """Those that saved weights read, or else those that are worth their cost on this log."""
     if profile.statistics is not None:
         return sum(f"peer_{ring}_paths" in profile.statistics for ring in peers.RINGS)
-    if profile.undirected:  # Each candidate is asked as a source too, and would need its own walk.
+    # On an undirected log each candidate is asked as a source too, and would need its own walk.
+    if profile.undirected or profile.repeat_share > _SETTLED:
         return 0
     return len(peers.RINGS) - (profile.repeat_share > _MOSTLY_NEW)
 
