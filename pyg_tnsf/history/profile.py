@@ -41,6 +41,7 @@ class Profile:
     x_useful: list[int]  # the scaled columns that have anything to do with the links
     x_groups: list[list[int]]  # the scaled columns that describe one thing, such as a film's genres
     repeat_share: float = 1.0  # of the events, those whose link had happened before
+    num_distinct: int | None = None  # of the events to train on, with copies counted once
     # The statistics that saved weights read, in order. A new model chooses its own.
     statistics: list[str] | None = None
     # The types of entry that training saw, inverse ones included. They are the first so many.

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,6 +21,9 @@ _NODE_FEATURE_DIM = 32
 # A learned map of a wider group, such as a title's words, would learn the training nodes by heart.
 # Such a group counts only through its likeness.
 _MAPPED_GROUP = 24
+# A small log would be learned by heart, so its statistics are blurred in training. The noise
+# falls in a straight line between these numbers of distinct events.
+_NOISE = {20_000: 0.6, 50_000: 0.0}
 _LEAST_SPREAD = 0.2  # so that a statistic which is nearly always zero does not become huge
 
 
@@ -85,6 +89,7 @@ class Echo(LinkModel):
         self.hidden = Linear(self.dim, self.hidden_dim)
         self.out = Linear(self.hidden_dim, 1)
         self.calibration = MonotoneMap(asked_dim + node_dim)
+        self.noise = float(np.interp(profile.num_distinct or np.inf, [*_NOISE], [*_NOISE.values()]))
         return Needs(statistics=statistics)
 
     def adapt(self, inputs: Inputs) -> None:
@@ -114,10 +119,17 @@ class Echo(LinkModel):
         parts = [dst, self.pair_scale(pairs[..., : self.num_scaled] if self.rules else pairs)]
         if self.node_features:
             parts.append(src[..., -_NODE_FEATURE_DIM:] * dst[..., -_NODE_FEATURE_DIM:])
-        hidden = self.candidate(torch.cat(parts, dim=2)).add_(self.src(src))
+        hidden = self.candidate(self._blurred(torch.cat(parts, dim=2)))
+        hidden = hidden.add_(self.src(self._blurred(src)))
         if self.rules:
             hidden = self.rules.add_to(hidden, src[:, 0], pairs[..., self.num_scaled :])
         return self.out(self.hidden(hidden.relu_()).relu_()).squeeze(2)
+
+    def _blurred(self, rows: Tensor) -> Tensor:
+        """A row's candidates share their noise, so their differences stay exact."""
+        if not (self.training and self.noise):
+            return rows
+        return rows.add(torch.randn_like(rows[:, :1]), alpha=self.noise)
 
     def calibrate(self, src: Tensor, logits: Tensor) -> Tensor:
         return self.calibration(src, logits)

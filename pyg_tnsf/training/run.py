@@ -72,6 +72,8 @@ class Run:
         train = log.select(events_without(hidden, log.src[first], log.dst[first]))
         repeats = float(is_repeat(train)[train.targets()].mean())
         profile = dataclasses.replace(profile, repeat_share=repeats, undirected=log.undirected)
+        if not saved:
+            profile = dataclasses.replace(profile, num_distinct=_count_distinct(train))
         log.profile = train.profile = profile
 
         device = choose_device(settings.device)
@@ -118,6 +120,13 @@ class Run:
         trained = np.zeros(self.stream.log.num_nodes, bool)
         trained[self.train.src] = trained[self.train.dst] = True
         return trained
+
+
+def _count_distinct(log: Log) -> int:
+    """Of the targets. The order of ties puts a link's copies side by side."""
+    targets = log.targets()
+    differs = [np.diff(part[targets]) != 0 for part in (log.src, log.dst, log.t)]
+    return 1 + int(np.logical_or.reduce(differs).sum())
 
 
 def _with_plain_times(settings: Settings, schema: Schema) -> Settings:
