@@ -114,9 +114,9 @@ class TrainingBatches:
         return older + [np.arange(*ends) for ends in later]
 
     def sample(self) -> Inputs:
-        """Those of some events from all over the log, with their negatives."""
+        """Those of some events from all over the log, with their negatives, whatever the team."""
         events = self._targets[:: max(len(self._targets) // _SAMPLED_EVENTS, 1)]
-        inputs = self._look_up(self._draw(0, 0, events)).inputs
+        inputs = self._look_up(self._draw(0, 0, events), whole=True).inputs
         self.lookup.seek(0)
         return inputs
 
@@ -153,14 +153,15 @@ class TrainingBatches:
                 )
             del block  # Or two would be held at once.
 
-    def _look_up(self, drawn: _Drawn) -> Batch:
+    def _look_up(self, drawn: _Drawn, whole: bool = False) -> Batch:
         events, neg_src, neg_dst = drawn.events, drawn.neg_src, drawn.neg_dst
         src, dst = self.log.src[events, None], np.column_stack([self.log.dst[events], neg_dst])
         if (neg_src != src).any():
             src = np.column_stack([src, neg_src])
         t, edge_type = self.log.t[events], self.log.asked_types(events)
         queries = Queries(src, dst, t, self.visible[events], edge_type)
-        inputs = self.lookup(queries.rows(self.row_team.own_rows(len(events))))
+        team = ALONE if whole else self.row_team
+        inputs = self.lookup(queries.rows(team.own_rows(len(events))))
         return Batch(
             queries,
             inputs,

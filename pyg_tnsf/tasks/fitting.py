@@ -175,7 +175,7 @@ def fit(
     file = team.first(
         lambda: Checkpoint(checkpoint or "", resume) if checkpoint or resume else None
     )
-    keep_defaults(model, team.first(lambda: file.defaults if file else None))
+    keep_defaults(model, team.first(lambda: file.defaults if file else None), model_options)
     events = read_events(events)
 
     def read_checkpoint(used: np.ndarray, config: dict[str, Any]) -> dict[str, Any] | None:

@@ -59,10 +59,10 @@ class Checkpoint:
         storage.save(self.path, "checkpoint", content | {"defaults": self.defaults})
 
 
-def keep_defaults(model: LinkModel, defaults: dict[str, Any] | None) -> None:
-    """A run that began under other defaults than today's goes on under those."""
+def keep_defaults(model: LinkModel, defaults: dict[str, Any] | None, given: dict[str, Any]) -> None:
+    """A run that began under other defaults goes on under those, but for the `given` options."""
     if defaults and defaults["model"] == model_name(model):
         vars(model)["recipe"] = {**model.recipe, **defaults["recipe"]}
         for name, value in defaults["options"].items():
-            if model.options[name] == model.default_options[name]:
+            if given.get(name) is None and model.options[name] == model.default_options[name]:
                 setattr(model, name, value)

@@ -152,7 +152,9 @@ class Settings:
             defaults["negatives"] = "hybrid"
         if isinstance(negatives := given.get("negatives"), str):
             defaults |= _SUITED_TO_NEGATIVES.get(negatives, {})
-        if given.get("negatives", "hybrid") != "hybrid" and (defaults | given).get("loss") == "bce":
+        if negatives == "walk":  # Its only negative would be a uniform one.
+            defaults.setdefault("num_negatives", 8)
+        elif negatives not in (None, "hybrid") and (defaults | given).get("loss") == "bce":
             defaults["num_negatives"] = 1
         if "epochs" in given:
             defaults |= {"steps": None, "epoch_events": None}

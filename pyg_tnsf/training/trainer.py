@@ -76,6 +76,8 @@ class Trainer:
         self.curves: list[dict[str, Any]] = []
         self.best_weights: dict[str, Tensor] = {}
         if type(self.model).adapt is not LinkModel.adapt and not self.model.is_trained:
+            for sampler in samplers:  # One with a schedule may not be able to draw until then.
+                sampler.start_epoch(0, settings.epochs)
             self.model.adapt(map_tensors(self.batches.sample(), lambda x: x.to(stream.device)))
         self._follow_first()
         horizon = settings.average * settings.epochs * len(self.batches)

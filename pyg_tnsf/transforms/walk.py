@@ -67,7 +67,11 @@ class WalkSampler(NegativeSampler):
         rows = np.column_stack([src, log.visible(t), log.t.searchsorted(t, "right"), asked])
         past, noise = Past.of(log), rng.random((len(dst), size))
         pools = self.destinations, self._of_types
+        # A row that differs from the last in type reads its source's whole timestamp again.
+        order = np.lexsort((asked, src, t))
+        rows, noise, drawn = rows[order], noise[order], drawn[order]
         expected, mask = _draw(past, types, *pools, self._tallies, rows, noise, drawn)
+        drawn, expected, mask = (part[order.argsort()] for part in (drawn, expected, mask))
         log_prob = np.log(expected / size)
         neg_src = src[:, None].repeat(size, axis=1)
         return Negatives(neg_src, drawn[:, 1:], mask[:, 1:], log_prob[:, 1:], log_prob[:, 0])

@@ -35,10 +35,11 @@ class CalibratedSoftmax(Softmax):
 
     def make_samplers(self, data: TemporalData) -> list[NegativeSampler]:
         samplers = super().make_samplers(data)
-        negatives, past_share = self.settings.negatives, self.settings.past_share
+        negatives = self.settings.negatives
+        every = _PAST_EVERY.get(negatives) if isinstance(negatives, str) else None
         # Where links seldom repeat, past pairs would teach that a repeat is false.
-        if past_share and negatives in _PAST_EVERY and not self.log.profile.repeats_are_rare:
-            samplers += [_PastPairs(data, newest, _PAST_EVERY[negatives]) for newest in _PAST_PAIRS]
+        if self.settings.past_share and every and not self.log.profile.repeats_are_rare:
+            samplers += [_PastPairs(data, newest, every) for newest in _PAST_PAIRS]
         return samplers
 
     def forward(self, stream: Stream, batch: Batch) -> Tensor:
