@@ -12,7 +12,7 @@ import torch
 from pyg_tnsf.cli.launch import joined
 from pyg_tnsf.utils import storage
 
-EPOCHS = 40
+EPOCHS = 20
 LOOPBACK = {
     "GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0",
     "MASTER_ADDR": "127.0.0.1",

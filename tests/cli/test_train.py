@@ -53,13 +53,13 @@ def test_options_reach_the_model_and_the_settings(train):
     result = train(
         "--out run --quiet --model tetgn --alpha 1.5 --beta 0.01 --id-dim 4 --epochs 1 --seed 3 "
         "--no-prefetch --rank-queries all --set dim=8 --set weight-decay=1e-3 "
-        "--set exponential=true --set schedule=one_cycle"
+        "--set exponential=true --set schedule=one_cycle --set epoch-events=50"
     )
     config = metrics_of("run")["config"]
     own = {"alpha": 1.5, "beta": 0.01, "id_dim": 4, "dim": 8, "exponential": True}
     assert own.items() <= config["model_options"].items()
     settings = {"seed": 3, "prefetch": False, "rank_queries": "all", "weight_decay": 1e-3}
-    assert (settings | {"schedule": "one_cycle"}).items() <= config.items()
+    assert (settings | {"schedule": "one_cycle", "epoch_events": 50}).items() <= config.items()
     assert not result.stderr
 
 

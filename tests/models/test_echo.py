@@ -7,7 +7,7 @@ from pyg_tnsf import TemporalData, fit, read_events
 from pyg_tnsf.data.generate import generate_events
 
 
-@pytest.mark.parametrize("kind", ["edge", "wide edge", "node"])
+@pytest.mark.parametrize("kind", ["edge", "wide edge", "node", None])
 def test_features_reveal_destinations_that_the_events_alone_do_not(kind):
     """Each source acts twice, and goes the second time to the side that its features name."""
     rng, count = np.random.default_rng(0), 1500
@@ -20,14 +20,11 @@ def test_features_reveal_destinations_that_the_events_alone_do_not(kind):
         "edge": {"msg": hint[src]},
         "wide edge": {"msg": hint[src] + torch.as_tensor(rng.normal(size=(2 * count, 40))).float()},
         "node": {"x": torch.cat([hint, torch.tensor([[0], [1], [0.5]])])},
+        None: {},
     }[kind]
-
-    def mrr(**extra):
-        events = TemporalData(*map(torch.as_tensor, (src, dst, np.arange(2 * count))), **extra)
-        return fit(events, "echo", epochs=8, progress=False).metrics["test"]["ranking"]["mrr"]
-
-    assert mrr() < 0.9
-    assert mrr(**features) > 0.97
+    events = TemporalData(*map(torch.as_tensor, (src, dst, np.arange(2 * count))), **features)
+    mrr = fit(events, "echo", epochs=8, progress=False).metrics["test"]["ranking"]["mrr"]
+    assert mrr > 0.97 if features else mrr < 0.9
 
 
 def scores(events, **options):
@@ -65,3 +62,35 @@ def test_a_new_item_is_ranked_by_its_likeness_to_a_users_own():
     predictor.set_node_features(pd.DataFrame({"item": range(2000, 2004), "genre": genres}))
     best = predictor.top_k(range(40), k=1, candidates=range(2000, 2004))
     assert (best.dst % 4 == best.src % 4).mean() > 0.9
+
+
+def two_sided(user, item, t):
+    return read_events(pd.DataFrame({"user": user, "item": item, "t": t}), bipartite=True)
+
+
+def test_uniformly_random_destinations_are_ranked_at_chance():
+    """The three events of a timestamp share their destination, so a leak of ties would show."""
+    rng, t, count = np.random.default_rng(0), np.arange(9000) // 3, 500
+    user, item = rng.integers(300, size=len(t)), rng.integers(count, size=t[-1] + 1)[t]
+    events = two_sided(user[:6000], item[:6000], t[:6000])
+    predictor = fit(events, dim=32, epochs=2, test_ratio=0, rank_queries=0, progress=False)
+    for exact in (True, False):
+        later = user[6000:], item[6000:], t[6000:]
+        ranking = predictor.evaluate(*later, exact=exact, rank_queries=800)["test"]["ranking"]
+        assert ranking["shortlist"] == (None if exact else 400)
+        # Each margin is three standard errors.
+        assert ranking["mrr"] == pytest.approx(np.mean(1 / np.arange(1, count + 1)), abs=0.007)
+        assert ranking["hits@10"] == pytest.approx(10 / count, abs=0.018)
+
+
+def test_first_time_links_are_found_from_what_like_sources_chose():
+    """Each user takes five items of one shelf of ten, and all items are equally popular."""
+    rng, users = np.random.default_rng(0), 900
+    places = rng.random((users, 10)).argsort(axis=1)[:, :5]
+    item = (10 * rng.integers(50, size=(users, 1)) + places).ravel()
+    events = two_sided(np.arange(users).repeat(5), item, rng.permutation(len(item)))
+    metrics = fit(
+        events, dim=32, epochs=3, val_ratio=0, exact=False, rank_queries=300, progress=False
+    ).metrics
+    assert metrics["baselines"]["popularity"]["ranking"]["mrr"] < 0.03
+    assert metrics["test"]["ranking"]["mrr"] > 0.3

@@ -27,7 +27,9 @@ from pyg_tnsf.cli import app
 from pyg_tnsf.data.read import read_like
 from pyg_tnsf.report.lists import example_lists
 from pyg_tnsf.report.page import render_report
+from pyg_tnsf.training.checkpoint import keep_defaults
 from pyg_tnsf.training.trainer import Trainer
+from pyg_tnsf.utils import storage
 from pyg_tnsf.utils.storage import FORMAT_VERSION
 
 RELEASED = Path(__file__).parent
@@ -223,6 +225,31 @@ def test_an_interrupted_run_goes_on_as_it_would_have(path, tmp_path):
     resumed = fitted(path.stem, checkpoint=shutil.copy(path, tmp_path), resume=True)
     uninterrupted = Predictor.load(path.with_suffix(".safetensors"), "cpu")
     assert losses(resumed) == pytest.approx(losses(uninterrupted), rel=1e-4)
+
+
+@saved("plain-echo.checkpoint")
+def test_a_resumed_run_keeps_its_former_defaults_when_it_is_interrupted_again(path, tmp_path):
+    version, content = storage.load(path, "checkpoint")
+    content["identity"]["epochs"] = 3
+    with mock.patch.object(storage, "FORMAT_VERSION", version):
+        for name in ("once", "twice"):
+            storage.save(tmp_path / name, "checkpoint", content)
+
+    def resumed(name, **settings):
+        return fitted(path.stem, epochs=3, checkpoint=tmp_path / name, resume=True, **settings)
+
+    assert len(losses(resumed("twice", on_epoch=lambda *_: True))) == 2
+    once, twice = resumed("once"), resumed("twice")
+    assert twice.metrics["config"]["negatives"] == "hybrid"
+    assert twice.metrics["curves"] == once.metrics["curves"]
+    assert answers(twice, Plain()) == answers(once, Plain())
+
+
+@pytest.mark.parametrize(("given", "dim"), [({}, 256), ({"dim": 128}, 128), ({"dim": 8}, 8)])
+def test_a_former_width_replaces_only_one_that_was_not_given(given, dim):
+    identity = {"model": "echo", "model_options": {"dim": 256, "hidden_dim": 128}}
+    keep_defaults(model := pyg_tnsf.Echo(**given), migrations.version_1.defaults(identity), given)
+    assert (model.dim, model.hidden_dim) == (dim, 128)
 
 
 @saved("tgn.safetensors")

@@ -249,6 +249,7 @@ def test_a_curriculum_is_kept_or_can_be_chosen(tetgn, small_model):
         ({"older": -1}, "older must be"),
         ({"batch_size": 10}, "stays as it was"),
         ({"dim": 10}, "stays as it was"),
+        ({"epoch_events": 10}, "does not apply to update"),
         ({"val_ratio": 0.1}, "does not apply to update"),
         ({"loss": "bce", "temperature": 2.0}, "applies only with"),
         ({"shuffle": True}, "no memory"),
@@ -284,6 +285,18 @@ def test_a_released_file_learns_its_validation_and_test_splits(name):
     predictor = Predictor.load(RELEASED / f"{name}.safetensors", "cpu")
     sizes = predictor.metrics["events"]
     assert update(predictor, rank_queries=0)["events"]["new"] == sizes["val"] + sizes["test"]
+
+
+@pytest.mark.parametrize("negatives", [None, "walk", "hybrid", "random"])
+def test_echo_keeps_its_own_negatives_or_takes_others(negatives, echo):
+    released = Predictor.load(RELEASED / "0.2.0/echo.safetensors", "cpu")
+    for predictor, own, count in ((echo, "walk", 24), (released, "hybrid", 12)):
+        scales = copy.deepcopy(predictor.model.pair_scale.state_dict())
+        figures = update(predictor, negatives=negatives, rank_queries=0)
+        config = figures["config"]
+        assert (config["negatives"], config["num_negatives"]) == (negatives or own, count)
+        assert np.isfinite(figures["loss"]).tolist() == [True]
+        torch.testing.assert_close(predictor.model.pair_scale.state_dict(), scales, rtol=0, atol=0)
 
 
 def test_a_released_file_with_hidden_nodes_knows_where_its_training_ended():

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from pyg_tnsf import TemporalData, fit
+from pyg_tnsf import Echo, TemporalData, fit
 from pyg_tnsf.data.generate import generate_events
 from pyg_tnsf.models.registry import MODELS
 from pyg_tnsf.models.tgn import TGN
@@ -21,6 +21,8 @@ EVENTS = generate_events(200, 20)
         ({"epochs": 2.5}, "epochs must be int"),
         ({"epochs": True}, "epochs must be int"),
         ({"steps": 0}, "steps must be at least 1"),
+        ({"epoch_events": 0}, "epoch_events must be at least 1"),
+        ({"epoch_events": 0.5}, "epoch_events must be int"),
         ({"lr": 0}, "lr must be positive"),
         ({"lr": math.inf}, "lr must be positive"),
         ({"seed": -1}, "seed must be zero or more"),
@@ -108,6 +110,8 @@ def test_a_description_blanks_what_does_not_apply():
         ({"batch_size": 50}, 1000, 2),
         ({"epochs": 20}, 1000, 20),
         ({"epochs": 20, "steps": 120}, 1000, 12),
+        ({"epoch_events": 1000}, 10**6, 4),
+        ({"epoch_events": 10**6}, 1000, 4),
     ],
 )
 def test_steps_cap_the_epochs_unless_only_epochs_are_given(given, events, epochs):
@@ -122,3 +126,19 @@ def test_steps_count_the_events_that_training_sees(small_model):
     epochs, events = len(metrics["curves"]), metrics["events"]["train"]
     assert (epochs - 1) * events < 6 * 50 <= epochs * events
     assert metrics["config"]["epochs"] == epochs
+
+
+def test_giving_epochs_lifts_the_recipes_limit_on_an_epoch_but_not_ones_own():
+    assert Settings.for_model(Echo(), {}).epoch_events == Echo.recipe["epoch_events"]
+    assert Settings.for_model(Echo(), {"epochs": 2}).epoch_events is None
+    assert Settings.for_model(Echo(), {"epochs": 2, "epoch_events": 9}).epoch_events == 9
+
+
+@pytest.mark.parametrize("given", [{}, {"loss": "bce"}])
+def test_naming_the_recipes_own_negatives_changes_nothing(given):
+    named = given | {"negatives": Echo.recipe["negatives"]}
+    assert Settings.for_model(Echo(), named) == Settings.for_model(Echo(), given)
+
+
+def test_the_walk_draws_enough_negatives_for_some_to_be_hard():
+    assert Settings.for_model(TGN(), {"negatives": "walk"}).num_negatives == 8

@@ -3,12 +3,13 @@ import json
 import random
 import threading
 import weakref
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
 import torch
 
-from pyg_tnsf import fit
+from pyg_tnsf import HybridNegativeSampler, TemporalData, fit
 from pyg_tnsf.data.generate import generate_events
 from pyg_tnsf.models.registry import BASELINES, MODELS
 from pyg_tnsf.training.run import Run
@@ -182,3 +183,58 @@ def test_a_dropped_predictor_is_freed_without_the_cycle_collector(name, small_mo
         assert [reference() for reference in held] == [None, None]
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("most", [1, 100, 10**6])
+@pytest.mark.parametrize("name", ["echo", "tgn"])
+def test_a_limited_epoch_has_the_latest_events_and_fresh_earlier_ones(
+    name, most, small_model, monkeypatch
+):
+    times, epochs, train_batch = np.arange(400), [[]], Trainer.train_batch
+
+    def note(trainer, stream, batch):
+        epochs[-1] += batch.queries.visible.tolist()  # With no ties, that is the event's number.
+        return train_batch(trainer, stream, batch)
+
+    monkeypatch.setattr(Trainer, "train_batch", note)
+    events = TemporalData(EVENTS.src, EVENTS.dst, torch.from_numpy(times))
+    settings = {"epochs": 2, "batch_size": 10, "val_ratio": 0, "test_from": 300, "rank_queries": 0}
+    settings |= {"epoch_events": most, "on_epoch": lambda *_: epochs.append([])}
+    train(small_model(name), events, **settings)
+    first, second, _ = map(sorted, epochs)
+    latest = times[:300][-most // 2 :].tolist()
+    for epoch in (first, second):
+        assert len(epoch) == len(set(epoch)) == min(most, 300)
+        assert epoch[-len(latest) :] == latest
+    assert (first != second) == (most == 100)
+
+
+def test_a_run_of_limited_epochs_resumes_only_with_the_same_limit(small_model, tmp_path):
+    same = {"model": small_model("echo"), "epoch_events": 100, "rank_queries": 10}
+    uninterrupted = train(**same)
+    same["checkpoint"] = tmp_path / "run"
+    train(**same, on_epoch=lambda *_: True)
+    with pytest.raises(ValueError, match=r"other epoch_events \(it had epoch_events=100\)"):
+        train(**same | {"epoch_events": 120}, resume=True)
+    assert_same_result(train(**same, resume=True), uninterrupted)
+
+
+def test_an_own_sampler_is_told_the_epoch_before_its_first_draw(small_model):
+    class Scheduled(HybridNegativeSampler):
+        def start_epoch(self, epoch, epochs):
+            self.epoch = epoch
+
+        def sample(self, *batch):
+            drawn_in.add(self.epoch)
+            return super().sample(*batch)
+
+    @dataclass  # Such an object has no hash.
+    class Maker:
+        gamma: float
+
+        def __call__(self, events):
+            return Scheduled(events, self.gamma)
+
+    drawn_in = set()
+    train(small_model("echo"), negatives=Maker(0.5), epochs=2, rank_queries=0)
+    assert drawn_in == {0, 1}

@@ -39,6 +39,7 @@ def test_in_fit_it_is_asked_about_each_training_event_and_knows_no_other(name, s
     metrics = fit(EVENTS, small_model(name), negatives=sampler, epochs=1, progress=False).metrics
     known, asked = zip(*calls, strict=True)
     assert set(known) == {metrics["events"]["train"]}
+    asked = asked[name == "echo" :]  # Echo first takes a sample, to set its scales.
     # Events of one time may come in any order.
     t, dst = EVENTS.t[: known[0]].tolist(), EVENTS.dst[: known[0]].tolist()
     assert sorted(zip(t, np.concatenate(asked), strict=True)) == sorted(zip(t, dst, strict=True))

@@ -57,3 +57,12 @@ def test_a_types_own_destinations_are_drawn_more_often_with_the_stated_chance():
     share = np.bincount(drawn.dst.ravel()) / drawn.dst.size
     assert share[:4].sum() > 0.2
     np.testing.assert_allclose(np.exp(drawn.log_prob), share[drawn.dst], rtol=0.15)
+
+
+def test_a_hubs_timestamp_is_read_once_for_each_type_and_not_for_each_row(monkeypatch):
+    src, dst, t, asked = np.zeros(200, np.int64), np.arange(1, 201), np.zeros(200), []
+    draw = walk._draw
+    monkeypatch.setattr(walk, "_draw", lambda *args: asked.extend(args[5][:, 3]) or draw(*args))
+    drawn = sampler(8, src, dst, t).draw(src, dst, t, np.random.default_rng(0), TYPES)
+    assert np.count_nonzero(np.diff(asked)) == 1
+    np.testing.assert_array_equal(drawn.mask, TYPES[drawn.dst - 1] != TYPES[:, None])

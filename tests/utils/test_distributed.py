@@ -43,6 +43,8 @@ def gradients(team, name, options):
     own = {key: settings.pop(key) for key in options.keys() & NO_DROPOUT.keys()}
     run = Run.prepare(EVENTS, create_model(name, own), settings)
     trainer, steps = run.trainer(team), []
+    if name == "echo":
+        trainer.model.noise = 0.0  # Like dropout, it is drawn by each process for its own rows.
     parameters = trainer.optimizer.param_groups[0]["params"]
     trainer.optimizer.step = lambda: steps.append(
         torch.cat([p.grad.flatten() for p in parameters if p.grad is not None])

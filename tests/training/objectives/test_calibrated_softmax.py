@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 import torch
 
+from pyg_tnsf import Echo
 from pyg_tnsf.data.generate import generate_events
 from pyg_tnsf.engine.batches import Batch
 from pyg_tnsf.training.objectives import choose_objective
+from pyg_tnsf.training.run import Run
 from pyg_tnsf.training.settings import Settings
 
 EVENTS = generate_events(600, 24, bipartite=True)
@@ -16,6 +18,7 @@ PER_ROW = {"negatives": "hybrid", "loss": "softmax", "same_source": True, "share
 
 def objective_of(settings):
     log = SimpleNamespace(**{name: EVENTS[name].numpy() for name in ("src", "dst", "t")})
+    log.typed, log.profile = False, SimpleNamespace(repeats_are_rare=False)
     return choose_objective(settings)(SimpleNamespace(log=log), settings)
 
 
@@ -93,3 +96,18 @@ def test_past_pairs_are_drawn_beside_the_sources_own_negatives():
     neg_src, neg_dst, *_ = of_newest.draw(src[-2:], dst[-2:], t[-2:], np.random.default_rng(0))
     born = list(dict.fromkeys(zip(src[t < t[-2]], dst[t < t[-2]], strict=True)))
     assert set(zip(neg_src.flat, neg_dst.flat, strict=True)) <= set(born[int(0.85 * len(born)) :])
+
+
+def test_a_rows_own_negatives_score_the_same_against_one_copy_of_its_source():
+    trainer = Run.prepare(EVENTS, Echo(dim=8), {}).trainer()
+    batch, stream = next(trainer.batches.epoch(0)), trainer.stream.on(trainer.train_log)
+    own = trainer.settings.num_negatives
+    assert batch.inputs.src.size(1) == 1 + own + 2
+    scores = trainer.objective.scores
+    trainer.model.eval()  # Training adds noise.
+    torch.testing.assert_close(scores(stream, batch, own), scores(stream, batch))
+
+
+def test_past_pairs_are_left_out_where_links_seldom_repeat():
+    events = generate_events(600, 3000, bipartite=True, repeat_rate=0)
+    assert len(Run.prepare(events, Echo(dim=8), {}).trainer().objective.samplers) == 1
