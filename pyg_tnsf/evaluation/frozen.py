@@ -53,8 +53,8 @@ class _Part:
         is_unseen = partners.first(dst, row) >= visible[row]
         # By list and kind of list, how many distinct destinations were true.
         self.true = np.column_stack([np.bincount(row), np.bincount(row, is_unseen)]).astype(int)
-        had = partners.before(visible)
-        self.asked = Asked(log.src[self.e_id], visible, had, answers, self.true[:, 1] > 0)
+        had, types = partners.before(visible), log.asked_types(self.e_id)
+        self.asked = Asked(log.src[self.e_id], visible, types, had, answers, self.true[:, 1] > 0)
         # And how many of them were on the list, and their gain.
         self.found: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((len(self.e_id), 2, 2)))
 

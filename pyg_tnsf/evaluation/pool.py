@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyg_tnsf.history.catalogue import EXACT_LIMIT, Catalogue, shortlist_size
+from pyg_tnsf.history.catalogue import EXACT_LIMIT, shortlist_size
 from pyg_tnsf.history.log import Log
+from pyg_tnsf.history.typed_catalogue import TypedCatalogue
 from pyg_tnsf.utils.compiling import compiled
 
 #: A cell's marks: `top_k` may offer it, may offer it with `new_only`, and it is a true answer.
@@ -27,6 +28,7 @@ class RankingPlan(NamedTuple):
         shortlist: The size of a shortlist, and the most destinations that are scored without one.
             By default they are those of `top_k`.
         unseen: Whether to rank among the unseen destinations too.
+        by_type: Whether shortlists gain the asked type's own destinations, as those of `top_k` do.
     """
 
     budget: int
@@ -36,6 +38,7 @@ class RankingPlan(NamedTuple):
     k: int = 10
     shortlist: int | None = None
     unseen: bool = True
+    by_type: bool = True
 
     @property
     def size(self) -> int:
@@ -104,6 +107,7 @@ class Asked(NamedTuple):
 
     src: np.ndarray
     visible: np.ndarray
+    edge_type: np.ndarray | None
     had: Sets
     answers: Sets
     wants_unseen: np.ndarray  # whether any true destination is one that the source has not had
@@ -113,7 +117,7 @@ class Pool:
     """Gives queries their candidates, as the protocol or as `top_k` would."""
 
     def __init__(self, log: Log, end: int, plan: RankingPlan, seed: int) -> None:
-        self.log, self.plan, self.catalogue = log, plan, Catalogue(log)
+        self.log, self.plan, self.catalogue = log, plan, TypedCatalogue(log)
         self.catalogue.catch_up()
         self.num_destinations = int(self.catalogue.count(end))
         self.width = plan.width(self.num_destinations)
@@ -168,12 +172,17 @@ class Pool:
         return np.tile(self.candidates[: known[-1]], (len(rows), 1)), marks
 
     def _shortlists(self, asked: Asked, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        src, visible = asked.src[rows], asked.visible[rows]
-        offered = unseen = self.catalogue.shortlists(src, visible, self.size, False)
-        # Under one type, a partner of another type is unseen, so the same list serves both.
-        if not self.log.typed and (wanted := asked.wants_unseen[rows]).any():
-            unseen, src, visible = offered.copy(), src[wanted], visible[wanted]
-            unseen[wanted] = self.catalogue.shortlists(src, visible, self.size, True)
+        def lists(rows: np.ndarray, new_only: bool) -> np.ndarray:
+            types = asked.edge_type
+            types = types[rows] if types is not None and self.plan.by_type else None
+            queries = asked.src[rows], asked.visible[rows], types
+            return self.catalogue.shortlists_for(*queries, self.size, new_only)
+
+        offered = unseen = lists(rows, False)
+        if (wanted := asked.wants_unseen[rows]).any():
+            found = lists(rows[wanted], True)
+            unseen = np.full((len(rows), found.shape[1]), -1)
+            unseen[wanted] = found
         return _joined(offered, unseen, self._notes)
 
 
@@ -193,7 +202,7 @@ def _joined(
     offered: np.ndarray, unseen: np.ndarray, notes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's two lists as one, in which the marks say where a node came from."""
-    dst = np.zeros((len(offered), 2 * offered.shape[1]), np.int64)
+    dst = np.zeros((len(offered), offered.shape[1] + unseen.shape[1]), np.int64)
     marks = np.zeros(dst.shape, np.uint8)
     for row in range(len(dst)):
         count = 0

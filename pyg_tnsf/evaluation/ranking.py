@@ -49,8 +49,8 @@ class _Part:
         self.repeats, self.unseen = first < now, (first >= self.visible) & plan.unseen
         # The answers are all those of that very time, even where the split begins inside it.
         answers = partners.between(now, log.t.searchsorted(t, "right"))
-        had = partners.before(self.visible)
-        self.asked = Asked(self.src, self.visible, had, answers, self.unseen)
+        had, types = partners.before(self.visible), log.asked_types(self.e_id)
+        self.asked = Asked(self.src, self.visible, types, had, answers, self.unseen)
         self.listed = np.zeros(len(chosen), np.uint8)  # the marks of each true destination
         # By query and the rivals' kind of list: those ahead, and the other answers ahead.
         self.ahead: dict[str, np.ndarray] = defaultdict(lambda: np.zeros((len(chosen), 2, 2)))

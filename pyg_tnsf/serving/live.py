@@ -8,10 +8,10 @@ from scipy.sparse import csr_array
 
 from pyg_tnsf.engine.scorer import Scorer
 from pyg_tnsf.engine.stream import Stream
-from pyg_tnsf.history.catalogue import Catalogue
 from pyg_tnsf.history.ledger import Ledger
 from pyg_tnsf.history.queries import Queries
 from pyg_tnsf.history.tracker import TrackerSpec
+from pyg_tnsf.history.typed_catalogue import TypedCatalogue
 from pyg_tnsf.loader.inputs import Inputs
 
 #: The latest so many events, and the rest of their timestamps, can change at a cost that does not
@@ -34,7 +34,7 @@ class LiveStream:
 
     def __init__(self, ledger: Ledger, stream: Stream) -> None:
         self.ledger, self.stream, self.log = ledger, stream, stream.log
-        self.catalogue = Catalogue(self.log)
+        self.catalogue = TypedCatalogue(self.log)
         self._scorers = [Scorer(stream)]
         # Made when a question first needs them, and kept until the events change.
         self._known: dict[tuple[bool, Types], tuple[np.ndarray, np.ndarray]] = {}

@@ -161,13 +161,13 @@ class _Ranker:
     def shortlisted(self, asked: Asked, size: int) -> tuple[list[Lists], Asked]:
         """Lists from shortlists, and the rows for which too little of theirs was left."""
         choice, found, is_short = self.choice, [], np.zeros(len(asked.row), bool)
-        # A shortlist knows nothing of types, and a past partner may be new to the asked one.
-        unseen = choice.new_only and not self.live.log.typed
+        shortlists, typed = self.live.catalogue.shortlists_for, self.live.log.typed
         for rows in self._batches(asked, size):
             part = asked.take(rows)
-            grid = self.live.catalogue.shortlists(part.node, part.visible, size, unseen)
+            types = part.edge_type if typed else None
+            grid = shortlists(part.node, part.visible, types, size, choice.new_only)
             real, grid = grid >= 0, np.maximum(grid, 0)
-            allowed = real & self._allowed(part, grid, choice.new_only and not unseen)
+            allowed = real & self._allowed(part, grid, new_only=False)
             left = allowed.sum(axis=1)
             is_short[rows] = (left < choice.k) | (2 * left < real.sum(axis=1))
             if (enough := ~is_short[rows]).any():

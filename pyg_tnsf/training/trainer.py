@@ -66,7 +66,9 @@ class Trainer:
         plan = None
         if shortlist := _EPOCH_SHORTLIST.get(settings.stop_on):
             queries = int(np.clip(self.model.ranking_budget // 10_000, *_EPOCH_QUERIES))
-            plan = RankingPlan(0, queries, exact=None, shortlist=shortlist, unseen=False)
+            plan = RankingPlan(
+                0, queries, exact=None, shortlist=shortlist, unseen=False, by_type=False
+            )
         self.validator = None
         if val:
             rare = stream.log.profile.repeats_are_rare

@@ -128,6 +128,22 @@ def test_what_is_measured_is_what_top_k_serves(exact):
 
 
 @pytest.mark.usefixtures("short_lists")
+@pytest.mark.parametrize("both_directions", [False, True])
+def test_typed_shortlists_are_those_that_top_k_serves(both_directions):
+    predictor = fitted(typed=True, both_directions=both_directions, exact=False)
+    found, test = predictor.metrics["test"], TABLE.query("t >= 90")
+    first = TABLE.groupby(["src", "dst", "kind"]).t.transform("min")[test.index] == test.t
+    parts = [(found["ranking"], test, False), (found["unseen"], test[first], True)]
+    if both_directions:
+        parts = [(found["breakdown"]["forward"], test, False)]
+    for figures, events, new_only in parts:
+        asked = {"k": K, "new_only": new_only, "exact": False, "edge_type": events.kind}
+        lists = predictor.top_k(events.src, events.t, **asked).dst.to_numpy().reshape(-1, K)
+        hits = (lists == events.dst.to_numpy()[:, None]).any(axis=1)
+        assert figures[f"recall@{K}"] == pytest.approx(hits.mean())
+
+
+@pytest.mark.usefixtures("short_lists")
 @pytest.mark.parametrize("new_only", [False, True])
 def test_frozen_lists_are_top_k_at_the_start_of_each_period(new_only):
     predictor, test = fitted(horizon=10), TABLE.query("t >= 90")
