@@ -28,6 +28,7 @@ class Event(BaseModel):
     src: int | str
     dst: int | str
     t: int | float | str
+    edge_type: int | str | None = None  # if the log has types
     features: dict[str, float | str | None] = {}
 
 
@@ -60,15 +61,23 @@ def make_app(path):
     def observe(events: list[Event]):
         src, dst, t = ([getattr(event, name) for event in events] for name in ("src", "dst", "t"))
         features = pd.DataFrame([event.features for event in events])
-        return predictor.observe(src, dst, t, features, late="insert", repeats="skip")._asdict()
+        types = [event.edge_type for event in events]
+        columns = src, dst, t, features, None if set(types) <= {None} else types
+        return predictor.observe(*columns, late="insert", repeats="skip")._asdict()
 
     @app.get("/top_k")
-    def top_k(src: str, k: int = 10, t: str | None = None, new_only: bool = False):
-        return predictor.top_k(src, t, k, new_only=new_only).to_dict("records")
+    def top_k(
+        src: str,
+        k: int = 10,
+        t: str | None = None,
+        new_only: bool = False,
+        edge_type: str | None = None,
+    ):
+        return predictor.top_k(src, t, k, new_only=new_only, edge_type=edge_type).to_dict("records")
 
     @app.get("/score")
-    def score(src: str, dst: str, t: str | None = None):
-        return {"score": predictor.score(src, dst, t).item()}
+    def score(src: str, dst: str, t: str | None = None, edge_type: str | None = None):
+        return {"score": predictor.score(src, dst, t, edge_type).item()}
 
     @app.delete("/nodes")
     def forget(node: str, side: str = "src"):

@@ -1,6 +1,7 @@
 import http.client
 import json
 import re
+import runpy
 import signal
 import subprocess
 import sys
@@ -84,3 +85,21 @@ def test_clients_whose_clocks_disagree_get_the_answers_of_one_ordered_stream(tmp
         server.send_signal(signal.SIGINT)
         server.communicate(timeout=300)
     assert Predictor.load(path).last_time == last.t[0]
+
+
+def test_events_and_questions_have_types(tmp_path):
+    log, path = shop(100, START, 0).assign(action=["view", "buy"] * 50), tmp_path / "model"
+    expected = fit(read_events(log, bipartite=True, edge_type="action"), "recency", rank_queries=0)
+    expected.save(path)
+    example = runpy.run_path(str(SCRIPT))
+    routes = {route.path: route.endpoint for route in example["make_app"](path).routes}
+    event = {"src": "user1", "dst": "item2", "t": "2024-05-02T00:00:00Z"}
+    with pytest.raises(ValueError, match="edge_type is missing"):
+        routes["/events"]([example["Event"](**event)])
+    assert routes["/events"]([example["Event"](**event, edge_type="buy")])["taken"] == 1
+    expected.observe(**event, edge_type="buy")
+    for kind in ("view", "buy"):
+        served = routes["/top_k"]("user1", edge_type=kind)
+        assert served == expected.top_k("user1", edge_type=kind).to_dict("records")
+        score = routes["/score"]("user1", "item2", edge_type=kind)["score"]
+        assert score == expected.score("user1", "item2", edge_type=kind)
