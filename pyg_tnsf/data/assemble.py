@@ -113,7 +113,10 @@ def _types(given: Any, known: EdgeTypes) -> tuple[EdgeTypes, np.ndarray | None]:
     """Integers are indices into the types that a log was read with, and otherwise names."""
     if given is None:
         return EdgeTypes(), None
-    codes, names = distinct_names(given)
+    try:
+        codes, names = distinct_names(given)
+    except ValueError as error:
+        raise ValueError(f"{error}; read_events(..., edge_type=False) leaves types out") from None
     text = any(isinstance(name, str) for name in names)
     if text or not known:
         return EdgeTypes.of(names, codes, text)

@@ -1,8 +1,10 @@
 """The map between a user's names for the types of event and small integers."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
+from unicodedata import normalize
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from pyg_tnsf.data.nodes import Id, canonical_id, id_array
 from pyg_tnsf.utils.limits import check_type_count
 
 _LISTED = 20
+_WHOLE_FLOAT = re.compile(r"-?[0-9]+\.0")
 
 
 @dataclass
@@ -41,11 +44,16 @@ class EdgeTypes:
     def lookup(self, values: Any) -> tuple[np.ndarray, list[Id]]:
         """The index of each value, or of one, and the names among them that are new.
 
-        Nothing changes. New names get the indices that `add(fresh)` would give them.
+        Nothing changes. New names get the indices that `add(fresh)` would give them. A name that
+        another file format would write as a known one stands for that one.
         """
         codes, distinct = distinct_names(values)
         index = {name: i for i, name in enumerate(self.names)}
-        found = [index.setdefault(canonical_id(name, self.text), len(index)) for name in distinct]
+        names = [canonical_id(name, self.text) for name in distinct]
+        if not all(name in index for name in names):
+            known = {_in_any_format(name): name for name in reversed(self.names)}
+            names = [n if n in index else known.setdefault(_in_any_format(n), n) for n in names]
+        found = [index.setdefault(name, len(index)) for name in names]
         check_type_count(len(index))
         return np.array(found, np.int64)[codes], list(index)[len(self) :]
 
@@ -79,22 +87,41 @@ class EdgeTypes:
         """An independent map of just these types, numbered in this order."""
         return type(self)([self.names[i] for i in index], self.text)
 
+    def twins(self) -> tuple[Id, Id] | None:
+        """Two names that differ only in letter case or in how they are written, if any do."""
+        first: dict[str, Id] = {}
+        for name in self.names:
+            if (twin := first.setdefault(_in_any_format(name).casefold(), name)) != name:
+                return twin, name
+        return None
+
     def listing(self) -> str:
         """The names, for a message."""
         more = f" and {len(self) - _LISTED:,} more" * (len(self) > _LISTED)
         return ", ".join(map(repr, self.names[:_LISTED])) + more
 
 
-def distinct_names(values: Any) -> tuple[np.ndarray, list[Id]]:
-    """A code for each of some types' names, and the distinct ones. A flag is named as text."""
-    column = as_column(values, "edge_type")
+def distinct_names(values: Any, name: str = "edge_type") -> tuple[np.ndarray, list[Id]]:
+    """A code for each of some types' names, and the name of each code.
+
+    A flag is named as text, and spaces around a name are dropped, as they are in a file.
+    """
+    column = as_column(values, name)
     codes, distinct = factorize(column)
     refuse(column, codes < 0, "")
     names: list[Id] = []
     for code, value in enumerate(distinct.tolist()):
         try:
-            is_flag = isinstance(value, bool | np.bool_)
-            names.append(str(value) if is_flag else canonical_id(value, isinstance(value, str)))
+            is_text = isinstance(value, str | bool | np.bool_)
+            names.append(canonical_id(str(value).strip() if is_text else value, is_text))
         except ValueError:
             refuse(column, codes == code, "is not a type: types are integers or non-empty strings")
     return codes, names
+
+
+def _in_any_format(name: Id) -> str:
+    """One spelling for 4 and "4.0", for True and "true", and for an accent however composed."""
+    text = normalize("NFC", str(name))
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    return text.partition(".")[0] if _WHOLE_FLOAT.fullmatch(text) else text

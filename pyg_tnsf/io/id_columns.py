@@ -27,7 +27,9 @@ class IdColumn:
     text: bool
 
     @classmethod
-    def of(cls, column: pd.Series, table: Table, known: NodeIndex | None = None) -> Self:
+    def of(
+        cls, column: pd.Series, table: Table, known: NodeIndex | None = None, of_nodes: bool = True
+    ) -> Self:
         """`known` has the nodes of an earlier file, whose spelling this one must keep to."""
         codes, values = factorize(column)
         cells = list(np.asarray(values)) if values.dtype.kind == "f" else values.tolist()
@@ -49,7 +51,7 @@ class IdColumn:
                 ]
             elif doubt := _doubt(cells):
                 table.warn(f"column {column.name!r} {doubt}. Ids are kept as typed")
-        totals = len(codes) > 1 and _TOTALS.fullmatch(last := str(cells[codes[-1]]))
+        totals = of_nodes and len(codes) > 1 and _TOTALS.fullmatch(last := str(cells[codes[-1]]))
         if totals and codes[-1] not in codes[:-1] and not (known and known.knows(last)):
             refuse(column.iloc[-1:], [True], "is no node; remove the row of totals")
         if known and values.dtype.kind == "O":

@@ -1,7 +1,7 @@
 """What a list is chosen from: the caller's candidates, less what the caller excludes."""
 
 import os
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set, ValuesView
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from pyg_tnsf.utils.arrays import spread
 
 _NOTHING = np.empty(0, np.int64)
 _SEVERAL = list | tuple | Set | range | np.ndarray | pd.Series | pd.Index
+_ENTRIES = list | tuple | Set | Iterator | ValuesView
 
 
 class Exclusions(NamedTuple):
@@ -95,7 +96,7 @@ def _ids_and_pairs(exclude: Any, schema: Schema) -> tuple[Any, ...]:
         isinstance(exclude, pd.Series) and any(isinstance(ids, _SEVERAL) for ids in exclude[:1])
     ):
         entries = [(key, value) for key, ids in exclude.items() for value in listed_ids(ids)]
-    elif isinstance(exclude, list | tuple | Set) or getattr(exclude, "ndim", 1) > 1:
+    elif isinstance(exclude, _ENTRIES) or getattr(exclude, "ndim", 1) > 1:
         entries = list(exclude)
     else:
         return exclude, [], []

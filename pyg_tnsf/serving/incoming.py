@@ -41,6 +41,9 @@ def event_columns(
         return [], [], [], None, edge_type
     if edge_type is None and schema.types:
         return read_like(table, schema, sort=False)
+    is_file = not isinstance(table, pd.DataFrame | torch_geometric.data.TemporalData)
+    if is_file and _may_name_a_column(edge_type, schema):
+        return read_like(table, schema, sort=False, edge_type=edge_type)
     edge_type = _types_beside(table, edge_type, schema)
     return *read_like(table, replace(schema, types=EdgeTypes()), sort=False), edge_type
 
@@ -112,9 +115,13 @@ def same_length(**arrays: np.ndarray) -> list[np.ndarray]:
 
 def _types_beside(table: Any, edge_type: Any, schema: Schema) -> Any:
     """As for `read_events`, the name of a DataFrame's column stands for that column."""
-    is_name = isinstance(edge_type, str) and edge_type not in schema.types.names
+    is_name = _may_name_a_column(edge_type, schema)
     is_column = is_name and isinstance(table, pd.DataFrame) and edge_type in table
     return table[edge_type] if is_column else edge_type
+
+
+def _may_name_a_column(edge_type: Any, schema: Schema) -> bool:
+    return isinstance(edge_type, str) and bool(schema.types.lookup(edge_type)[1])
 
 
 def _own_features(msg: Any) -> Any:

@@ -19,6 +19,7 @@ from pyg_tnsf.evaluation.summary import evaluate
 from pyg_tnsf.io.read import read_events
 from pyg_tnsf.models.base import ALREADY_TRAINED, LinkModel
 from pyg_tnsf.models.registry import DEFAULT_MODEL, create_model
+from pyg_tnsf.serving.edge_types import own_types
 from pyg_tnsf.serving.incoming import own_times
 from pyg_tnsf.serving.learned import Learned
 from pyg_tnsf.serving.predictor import Predictor
@@ -217,6 +218,7 @@ def check_options(
     model: str | LinkModel, options: dict[str, Any]
 ) -> tuple[LinkModel, dict[str, Any]]:
     """A new model with its own options, and the settings among the rest. It needs no data."""
+    options = options | {"target": own_types(options.get("target"))}
     options = {name: plain(value) for name, value in options.items() if value is not None}
     given = {name: options.pop(name) for name in Settings.names() & options.keys()}
     if "target" in given:

@@ -20,6 +20,7 @@ from pyg_tnsf.serving.predictor import Predictor
 from pyg_tnsf.tasks.fitting import fit
 from pyg_tnsf.tasks.lists import Listed, rank_listed
 from pyg_tnsf.training.settings import Settings
+from pyg_tnsf.training.target import target_names
 from pyg_tnsf.utils.distributed import ALONE, Team
 from pyg_tnsf.utils.options import check_count
 
@@ -64,7 +65,8 @@ def fit_tgb(
     splits = _masked_splits(dataset, order, events.t.numpy())
     is_asked = np.ones(len(order), bool)
     if (target := options.get("target")) is not None:
-        is_asked = np.isin(events.get("edge_type"), events.schema.types.encode(target, "target"))
+        chosen = events.schema.types.encode(target_names(target), "target")
+        is_asked = np.isin(events.edge_type, chosen)
 
     # Read first, so that a bad list costs no training.
     nodes, listed = copy.deepcopy(events.schema.nodes), {}

@@ -1,3 +1,4 @@
+import duckdb
 import pandas as pd
 import pytest
 import torch
@@ -123,3 +124,74 @@ def test_new_names_are_numbered_on_and_change_nothing_until_added():
         types.encode("wish")
     types.add(fresh)
     assert types.encode("wish").tolist() == [3]
+
+
+@pytest.fixture(params=["frame", "csv", "jsonl", "parquet"])
+def with_types(request, tmp_path):
+    """The table with these types, in each format."""
+
+    def source(types):
+        table, path = TABLE.assign(action=types), tmp_path / f"log.{request.param}"
+        if request.param == "frame":
+            return table
+        if request.param == "jsonl":
+            table.to_json(path, orient="records", lines=True)
+        elif request.param == "csv":
+            table.to_csv(path, index=False)
+        else:
+            with duckdb.connect() as connection:
+                connection.from_df(table).write_parquet(str(path))
+        return path
+
+    return source
+
+
+@pytest.mark.parametrize(
+    ("types", "expected"),
+    [
+        (["buy", "buy ", " view", "view"], ["buy", "view"]),
+        (["part", "part", "part", "total"], ["part", "total"]),
+        ([1.0, 2.0, 1.0, 2.0], [1, 2]),
+    ],
+)
+def test_every_format_spells_types_alike(with_types, types, expected):
+    assert read(with_types(types)).schema.types.names == expected
+
+
+def test_types_that_differ_only_in_case_bring_a_warning(with_types):
+    with pytest.warns(UserWarning, match="both 'Buy' and 'buy'"):
+        assert len(read(with_types(["buy", "Buy", "view", "view"])).schema.types) == 3
+
+
+def test_spaces_are_no_type(with_types):
+    with pytest.raises(ValueError, match=r"column 'action'.*(missing|not a type|not an id)"):
+        read(with_types(["buy", "  ", "view", "view"]))
+
+
+def test_flags_with_a_blank_among_them_are_types(with_types):
+    with pytest.warns(UserWarning, match="incomplete"):
+        events = read(with_types([True, None, False, True]), drop_incomplete=True)
+    assert [name.lower() for name in events.schema.types.names] == ["false", "true"]
+
+
+@pytest.mark.parametrize(
+    ("known", "later"),
+    [
+        (["2.5", "4.0"], 4),
+        ([2, 4], "4.0"),
+        (["false", "true"], True),
+        (["a", "caf\u00e9"], "cafe\u0301"),
+    ],
+)
+def test_a_known_type_may_be_written_as_another_format_would(known, later):
+    types = read(TABLE.assign(action=known * 2)).schema.types
+    index, fresh = types.lookup([later, "new"])
+    assert (index.tolist(), fresh) == ([1, 2], ["new"])
+
+
+def test_an_edge_type_that_holds_no_types_can_be_left_out():
+    ends = torch.arange(3)
+    data = torch_geometric.data.TemporalData(src=ends, dst=ends + 1, t=ends, edge_type=torch.eye(3))
+    with pytest.raises(ValueError, match=r"one dimension.*edge_type=False"):
+        read_events(data)
+    assert not read_events(data, edge_type=False).schema.types

@@ -241,3 +241,27 @@ def test_the_order_in_which_new_types_arrive_changes_no_score(small_model):
         for t, kind in arrivals:
             predictor.observe("a", 1, t, edge_type=kind, late="insert")
     assert first.score("a", 1, 302, "buy") == second.score("a", 1, 302, "buy")
+
+
+def test_a_name_beside_a_file_is_its_column_of_types(rule, tmp_path):
+    LATER.rename(columns={"action": "deed"}).to_csv(path := tmp_path / "later.csv", index=False)
+    with pytest.raises(ValueError, match="no column 'action'"):
+        rule.observe(path, edge_type="action")
+    assert set(rule.score_events(path, edge_type="buy", rivals=0).edge_type) == {"buy"}
+    rule.observe(path, edge_type="deed")
+    pd.testing.assert_frame_equal(rule.events(), held(TABLE))
+
+
+def test_a_target_taken_from_a_read_log_is_the_type_that_it_stands_for():
+    numbered = HEAD.assign(action=HEAD.action.map({"view": 1, "cart": 2, "buy": 3}))
+    events = read_events(numbered, src="user", dst="item", edge_type="action", bipartite=True)
+    first = int(np.argmax(numbered.action == 3))
+    predictor = fit(events, "edgebank", target=events.edge_type[first], rank_queries=0)
+    assert predictor.metrics["config"]["target"] == [3]
+
+
+def test_exclude_takes_an_iterator(rule):
+    first = rule.top_k(k=1, edge_type="buy")
+    pairs = zip(first.src, first.dst, strict=True)
+    found, expected = (rule.top_k(k=1, exclude=e, edge_type="buy") for e in (pairs, first))
+    pd.testing.assert_frame_equal(found, expected)
