@@ -71,7 +71,7 @@ class TypedCatalogue(Catalogue):
     ) -> np.ndarray:
         log = self.log
         depth = int(np.clip(log.event_counts(src).max(), 1, SCOPE.own))
-        partner, e_id = log.neighbors(*(np.array(a, np.int64) for a in (src, visible)), depth)
+        partner, e_id = log.neighbors(src, visible, depth)
         fits = (log.src[e_id] == src[:, None]) & (log.edge_type[e_id] == edge_type[:, None])
         return _distinct(np.where(fits, partner, -1))[:, :count]
 
