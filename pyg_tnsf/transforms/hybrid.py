@@ -14,20 +14,32 @@ from pyg_tnsf.utils.ids import check_id_values
 from pyg_tnsf.utils.sorting import order_by_id
 
 DEFAULT_GAMMA = 0.8
+_NO_TYPE = -1
 _OF_TYPE = 0.5  # of the random negatives, for a type that has few of the destinations
 
 
 class _Pool(NamedTuple):
-    """The distinct pairs, laid out so that a draw's hard candidates are one range of places."""
+    """The distinct pairs, laid out so that a draw's hard candidates are one range of places.
+
+    That range is in one group: the pairs of a source, the pairs of a type, or all pairs.
+    """
 
     codes: np.ndarray  # by place
     births: np.ndarray  # by place, the pair's number in order of first event
-    source_starts: np.ndarray  # each source's first place, in same-source mode
+    group_starts: np.ndarray  # each group's first place
     sorted_codes: np.ndarray
-    place_of_sorted_code: np.ndarray
+    # Where groups are types, a pair may be in several: sorted (group, place in `sorted_codes`).
+    typed_codes: np.ndarray
+    place_of_sorted_code: np.ndarray  # or of each typed code
     num_sources: int
     num_destinations: int
     of_types: TypePools  # of the destinations' ranks
+
+
+class _ByType(NamedTuple):
+    pool: _Pool
+    types: np.ndarray  # of its groups
+    first_time: np.ndarray  # by birth
 
 
 class HybridNegativeSampler(NegativeSampler):
@@ -38,9 +50,10 @@ class HybridNegativeSampler(NegativeSampler):
     ones come from real sources × real destinations, and fill in when the past is short. The
     batch's own pairs are in neither pool. Where no negative exists at all, `neg_mask` is False.
 
-    Where events have an `edge_type`, those of each type are a batch of their own. A pair is past
-    whatever its type, so what was viewed is a hard negative for a purchase. Up to half of the
-    random negatives are among the destinations that the type has had.
+    Where events have an `edge_type`, those of each type are a batch of their own. Hard
+    negatives are past pairs of that type. With `same_source=True` they are the source's partners of
+    any type, so what it viewed is a hard negative for a purchase. Up to half of the random
+    negatives are among the destinations that the type has had.
 
     Args:
         data: The events, in any order. Those at or after a batch's first time are never hard.
@@ -83,14 +96,15 @@ class HybridNegativeSampler(NegativeSampler):
             raise ValueError("the events have NaN times")
         self.pairs = pairs = DistinctPairs(src, dst)
         self.first_time = t[order[pairs.first_event]]
-        source = pairs.codes // len(pairs.destinations)
-        births = order_by_id(source) if same_source is True else np.arange(len(source))
+        group = pairs.codes // len(pairs.destinations) * (same_source is True)
+        births = order_by_id(group) if same_source is True else np.arange(len(group))
         types = edge_types_of(data)
         self._pool = _Pool(
             pairs.codes[births],
             births,
-            np.concatenate([[0], np.bincount(source).cumsum()]),
+            np.concatenate([[0], np.bincount(group).cumsum()]),
             pairs.sorted_codes,
+            np.empty(0, np.int64),
             np.argsort(births)[pairs.of_sorted_code],
             len(pairs.sources),
             len(pairs.destinations),
@@ -98,6 +112,23 @@ class HybridNegativeSampler(NegativeSampler):
                 None if types is None else types[order], pairs.destinations.searchsorted(dst)
             ),
         )
+        self._by_type = None
+        if types is not None and same_source is not True:
+            self._by_type = self._group_by_type(types[order], t[order])
+
+    def _group_by_type(self, types: np.ndarray, t: np.ndarray) -> _ByType:
+        of_event = self.pairs.of_sorted_code.argsort()[self.pairs.of_event]
+        triples = DistinctPairs(types, of_event)
+        group, pair = np.divmod(triples.codes, len(self.pairs.codes))
+        births = order_by_id(group)
+        pool = self._pool._replace(
+            codes=self.pairs.sorted_codes[pair[births]],
+            births=births,
+            group_starts=np.concatenate([[0], np.bincount(group).cumsum()]),
+            typed_codes=triples.sorted_codes,
+            place_of_sorted_code=np.argsort(births)[triples.of_sorted_code],
+        )
+        return _ByType(pool, triples.sources, t[triples.first_event])
 
     def sample(
         self, src: np.ndarray, dst: np.ndarray, t: np.ndarray, rng: np.random.Generator
@@ -131,7 +162,7 @@ class HybridNegativeSampler(NegativeSampler):
             raise ValueError("with per_time, a batch must be in time order")
         start = t if self.per_time else np.full_like(t, t.min())
         if edge_type is None:
-            return self._sample_runs(src, dst, start, np.full(len(t), -1), rng)
+            return self._sample_runs(src, dst, start, np.full(len(t), _NO_TYPE), rng)
         order = np.lexsort((edge_type, start))
         src, dst, start, edge_type = (part[order] for part in (src, dst, start, edge_type))
         drawn = self._sample_runs(src, dst, start, edge_type, rng).filled()
@@ -151,13 +182,19 @@ class HybridNegativeSampler(NegativeSampler):
         shape = (len(src), self.num_negatives)
         bounds = np.concatenate([[0], np.flatnonzero(ends) + 1, [len(src)]])
         size = math.prod(shape)
+        pool, first_time, src_rank = self._pool, self.first_time, _ranks(self.pairs.sources, src)
+        group = src_rank * (self.same_source is True)
+        if self._by_type and edge_type[0] != _NO_TYPE:
+            pool, types, first_time = self._by_type
+            group = _ranks(types, edge_type)
         codes, log_prob, pos_log_prob = _draw(
-            self._pool,
-            _ranks(self.pairs.sources, src),
+            pool,
+            group,
+            src_rank,
             self.codes_of(src, dst),
             edge_type,
             bounds,
-            self.first_time.searchsorted(start[bounds[:-1]]),
+            first_time.searchsorted(start[bounds[:-1]]),
             size - math.ceil(size * self.gamma - 1e-9),
             bool(self.same_source),
             self.same_source is True,
@@ -197,9 +234,12 @@ def _ranks(known: np.ndarray, ids: np.ndarray) -> np.ndarray:
 
 
 @compiled
-def _place(pool: _Pool, code: int) -> int:
+def _place(pool: _Pool, group: int, code: int) -> int:
     at = count_below(pool.sorted_codes, code)
     found = at < len(pool.sorted_codes) and pool.sorted_codes[at] == code
+    if found and len(pool.typed_codes):
+        typed_code = group * len(pool.sorted_codes) + at
+        at, found = count_below(pool.typed_codes, typed_code), holds(pool.typed_codes, typed_code)
     return pool.place_of_sorted_code[at] if found else -1
 
 
@@ -224,6 +264,7 @@ def _num_free(taken: np.ndarray, start: int, end: int) -> int:
 @compiled
 def _draw(
     pool: _Pool,
+    group: np.ndarray,
     src_rank: np.ndarray,
     own_codes: np.ndarray,
     edge_type: np.ndarray,
@@ -238,13 +279,13 @@ def _draw(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For the batches between `bounds`: grid codes (-1 for none), their log probabilities, and
     those that the positives would have had."""
-    count, width = len(src_rank), pool.num_destinations
+    count, width, num_groups = len(src_rank), pool.num_destinations, len(pool.group_starts) - 1
     per_row = noise.shape[1] // count
     codes = np.full(noise.shape[1], -1, np.int64)
     log_prob = np.zeros(noise.shape[1], np.float32)
     own_places = np.empty(count, np.int64)
     for i in range(count):
-        own_places[i] = _place(pool, own_codes[i])
+        own_places[i] = _place(pool, group[i], own_codes[i])
     pos_log_prob, pos_places = np.zeros(count, np.float32), own_places.copy()
     offset = int(phase * count)
 
@@ -257,12 +298,9 @@ def _draw(
         # Rows that share their past pairs are drawn for together: one row, or the whole batch.
         rows = 1 if own_past else end - begin
         for first in range(begin, end, rows):
-            past_start, past_end = 0, num_past[batch]
-            if own_past:
-                past_start = pool.source_starts[min(src_rank[first], pool.num_sources)]
-                past_end = pool.source_starts[min(src_rank[first] + 1, pool.num_sources)]
-                partners = pool.births[past_start:past_end]
-                past_end = past_start + count_below(partners, num_past[batch])
+            past_start = pool.group_starts[min(group[first], num_groups)]
+            past_end = pool.group_starts[min(group[first] + 1, num_groups)]
+            past_end = past_start + count_below(pool.births[past_start:past_end], num_past[batch])
             past_start += int((past_end - past_start) * (1 - newest))
             past = _num_free(taken_places, past_start, past_end)
 
@@ -303,7 +341,7 @@ def _draw(
                         else:
                             nth = int((noise[0, slot] - usual_share) / (1 - usual_share) * grid)
                             code = nth_free(taken_codes, grid_start, min(nth, grid - 1))
-                        place = _place(pool, code) if hard_share else -1
+                        place = _place(pool, group[row], code) if hard_share else -1
                     else:
                         continue
                     chance = hard_share / past if past and past_start <= place < past_end else 0.0

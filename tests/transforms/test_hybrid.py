@@ -198,6 +198,24 @@ def test_a_types_own_destinations_are_drawn_more_often_with_the_stated_chance(sa
     assert batch.pos_log_prob.exp().item() == pytest.approx(stated[1, 38])
 
 
+def test_other_sources_hard_negatives_are_past_pairs_of_the_asked_type():
+    rng = np.random.default_rng(0)
+    src, dst, kind = rng.integers([9, 9, 3], size=(120, 3)).T
+    events = data_of(src, dst, np.arange(120) // 2)
+    events.edge_type = torch.from_numpy(3 * kind)
+    sampler = HybridNegativeSampler(events, 0.0, 200, per_time=True)
+    for row in range(40, 120, 7):
+        drawn = sampler.draw(src[[row]], dst[[row]], np.array([row // 2]), rng, 3 * kind[[row]])
+        earlier = (kind == kind[row]) & (np.arange(120) // 2 < row // 2)
+        past = set(pairs_of(src[earlier], dst[earlier])) - {(src[row], dst[row])}
+        # There are too few past pairs, so random ones fill in, with a lower chance.
+        chance = np.exp(drawn.log_prob[0])
+        counts = Counter(pairs_of(drawn.src[drawn.mask], drawn.dst[drawn.mask]))
+        assert past <= set(counts)
+        likelier = drawn.mask[0] & (chance > chance[drawn.mask[0]].min() + 0.004)
+        assert set(pairs_of(drawn.src[0, likelier], drawn.dst[0, likelier])) == past
+
+
 def test_a_subclass_that_samples_its_own_way_does_so_on_typed_events():
     class Ones(HybridNegativeSampler):
         def sample(self, src, dst, t, rng):
