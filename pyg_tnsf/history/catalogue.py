@@ -82,7 +82,7 @@ class Catalogue:
         """Each source's likeliest destinations, `[Q, size]`, in no order and padded with -1.
 
         A list is read off the row's `visible` events at a bounded cost. With `new_only`, it has no
-        destination that the source has had.
+        destination that the source has had, and costs a step for each of those.
         """
         lists, past = np.full((len(src), size), -1, np.int64), Past.of(self.log)
         src, visible = (np.array(part, np.int64) for part in (src, visible))

@@ -75,6 +75,11 @@ class Run:
         if not saved:
             profile = dataclasses.replace(profile, num_distinct=_count_distinct(train))
         log.profile = train.profile = profile
+        meets_past_pairs = settings.calibration and config["past_share"]
+        if meets_past_pairs and profile.repeats_are_rare and "past_share" not in given:
+            # Past pairs would teach that a repeat is false.
+            settings = dataclasses.replace(settings, past_share=0.0)
+            config = config | {"past_share": 0.0}
 
         device = choose_device(settings.device)
         seed_streams(settings.seed, device)

@@ -37,8 +37,7 @@ class CalibratedSoftmax(Softmax):
         samplers = super().make_samplers(data)
         negatives = self.settings.negatives
         every = _PAST_EVERY.get(negatives) if isinstance(negatives, str) else None
-        # Where links seldom repeat, past pairs would teach that a repeat is false.
-        if self.settings.past_share and every and not self.log.profile.repeats_are_rare:
+        if self.settings.past_share and every:
             samplers += [_PastPairs(data, newest, every) for newest in _PAST_PAIRS]
         return samplers
 

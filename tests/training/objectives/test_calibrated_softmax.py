@@ -18,7 +18,7 @@ PER_ROW = {"negatives": "hybrid", "loss": "softmax", "same_source": True, "share
 
 def objective_of(settings):
     log = SimpleNamespace(**{name: EVENTS[name].numpy() for name in ("src", "dst", "t")})
-    log.typed, log.profile = False, SimpleNamespace(repeats_are_rare=False)
+    log.typed = False
     return choose_objective(settings)(SimpleNamespace(log=log), settings)
 
 
@@ -108,6 +108,8 @@ def test_a_rows_own_negatives_score_the_same_against_one_copy_of_its_source():
     torch.testing.assert_close(scores(stream, batch, own), scores(stream, batch))
 
 
-def test_past_pairs_are_left_out_where_links_seldom_repeat():
+@pytest.mark.parametrize(("given", "share", "count"), [({}, 0, 1), ({"past_share": 0.1}, 0.1, 3)])
+def test_past_pairs_are_left_out_where_links_seldom_repeat(given, share, count):
     events = generate_events(600, 3000, bipartite=True, repeat_rate=0)
-    assert len(Run.prepare(events, Echo(dim=8), {}).trainer().objective.samplers) == 1
+    run = Run.prepare(events, Echo(dim=8), given)
+    assert (run.config["past_share"], len(run.trainer().objective.samplers)) == (share, count)
