@@ -61,9 +61,19 @@ class Evaluator:
             if horizon:
                 self.tasks.append(FrozenTask(log, ranked, horizon))
 
-    def run(self, streams: dict[str, Stream], team: Team = ALONE) -> dict[str, dict[str, Any]]:
-        """The figures by scorer and split. The streams are on this evaluator's log."""
-        answer(self.tasks, streams, team)
+    def run(
+        self,
+        streams: dict[str, Stream],
+        team: Team = ALONE,
+        paired: dict[str, Stream] | None = None,
+    ) -> dict[str, dict[str, Any]]:
+        """The figures by scorer and split. The streams are on this evaluator's log.
+
+        With `paired`, AP and AUC come from those streams, and the other scorers have none.
+        """
+        if paired:
+            answer(self.tasks[:1], paired, team)
+        answer(self.tasks[bool(paired) :], streams, team)
         return {
             name: {split.name: self._results(name, split) for split in self.splits}
             for name in streams
@@ -116,9 +126,11 @@ def _scores(scorer: Scorer, queries: Queries) -> list[np.ndarray]:
     return [np.hstack(parts) for parts in zip(*pieces, strict=True)]
 
 
-def baseline_streams(log: Log) -> dict[str, Stream]:
-    models = {name: kind() for name, kind in BASELINES.items()}
+def baseline_streams(log: Log, walks: bool = True) -> dict[str, Stream]:
+    """Without `walks`, only the rules whose scores cost next to nothing."""
+    models = {name: kind() for name, kind in BASELINES.items() if walks or name != "cooccurrence"}
     # The widest statistics hold the others, so that one lookup serves every rule.
-    needs = {name: model.setup(log.profile) for name, model in models.items()}["cooccurrence"]
+    needs = {name: model.setup(log.profile) for name, model in models.items()}
+    widest = needs["cooccurrence" if walks else "recency_popularity"]
     cpu = torch.device("cpu")
-    return {name: Stream(model, needs, log, 1, cpu) for name, model in models.items()}
+    return {name: Stream(model, widest, log, 1, cpu) for name, model in models.items()}

@@ -77,7 +77,8 @@ class PairTask:
     def _by_kind(self, scorer: str, rows: np.ndarray) -> dict[str, Any] | None:
         if len(rows) == 0:
             return None
-        scores, mask, results = self.scores[scorer][rows], self.mask[rows], dict[str, Any]()
+        mask, results = self.mask[rows], dict[str, Any]()
+        scores = self.scores[scorer][rows] if scorer in self.scores else mask[:0]
         for column, kind in enumerate(KINDS[: mask.shape[1] - 1], start=1):
             figures = []
             for start in range(0, len(scores), WINDOW):

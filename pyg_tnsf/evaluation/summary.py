@@ -21,6 +21,8 @@ MODEL = "the model"
 # The baselines are cheap enough to score every destination, so no shortlist that was made for a
 # model can cost them a hit. Only past this many do they get one, and it is this long.
 _BASELINES_SHORTLIST = 25_000
+# AP takes `cooccurrence` three walks an event, which on a longer split would outlast the training.
+_MOST_WALKED = 30_000
 _VALIDATION_SHARE = 0.25  # of the budget
 
 
@@ -85,7 +87,10 @@ def evaluate(
     ours = Evaluator(log, plans, how.visibility, trained, horizon)
     theirs = Evaluator(log, {last: of_baselines}, how.visibility, trained, horizon)
     figures = ours.run({MODEL: stream}, team)[MODEL]
-    baselines = {n: f[last.name] for n, f in theirs.run(baseline_streams(log), team).items()}
+    is_long = len(log.targets(last.start, last.end)) > _MOST_WALKED
+    paired = baseline_streams(log, walks=False) if is_long else None
+    of_rules = theirs.run(baseline_streams(log), team, paired)
+    baselines = {name: by_split[last.name] for name, by_split in of_rules.items()}
     for each in (*figures.values(), *baselines.values()):
         types = each.pop("types")
         if schema.types:
