@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyg_tnsf.history.index import SIZE, START
 from pyg_tnsf.history.log import Log
 from pyg_tnsf.history.queries import Queries, QueryNodes
 from pyg_tnsf.history.recency import GAP, RecencyStatistics, RecencyTracker
+from pyg_tnsf.history.runs import SIZE, START, count_visible
 from pyg_tnsf.history.tracker import Tracker
 from pyg_tnsf.utils.arrays import with_room
 from pyg_tnsf.utils.compiling import compiled
@@ -93,14 +93,7 @@ def _count_votes(
 @compiled(inline="always")
 def _place(runs: np.ndarray, entries: np.ndarray, node: int, event: int) -> int:
     """Where this event is, or would be, in the node's run."""
-    low, high = runs[node, START], runs[node, START] + runs[node, SIZE]
-    while low < high:
-        middle = (low + high) >> 1
-        if entries[middle] >> 1 < event:
-            low = middle + 1
-        else:
-            high = middle
-    return low
+    return runs[node, START] + count_visible(runs, entries, node, event)
 
 
 @compiled

@@ -132,13 +132,6 @@ class HistoryIndex:
             self._runs, self._entries, self._src, self._dst, node, visible, size, uniform
         )
 
-    def destinations_of(self, node: int, visible: int) -> np.ndarray:
-        """The destination of each visible event that has `node` as its source."""
-        self.index_pending()
-        start, size, _ = self._runs[node] if node < len(self._runs) else (0, 0, 0)
-        entries = self._entries[start : start + size]
-        return self._dst[entries[(entries & 1 == 0) & (entries < 2 * visible)] >> 1]
-
     def event_counts(self, node: np.ndarray) -> np.ndarray:
         """How many events each node has in all, at either end."""
         self.index_pending()

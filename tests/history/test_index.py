@@ -94,7 +94,7 @@ def test_destinations_of_a_source(tiny_logs, data):
     src, dst, t = data.draw(tiny_logs)
     index = index_of(src, dst, t)
     for node, time in zip(*every_query(t), strict=True):
-        destinations = index.destinations_of(node, int(index.visible(time)))
+        destinations = index.dst[index.events_of(np.array([node]), index.visible([time]))[1]]
         np.testing.assert_array_equal(destinations, dst[(src == node) & (t < time)])
 
 
